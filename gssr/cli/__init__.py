@@ -1,0 +1,61 @@
+"""The command line: one module per command, imported only when that command runs."""
+
+import os
+import sys
+
+from gssr import __version__
+from gssr.errors import GssrError
+
+_COMMANDS = ("profile", "analyze", "doctor", "demo")
+_HELP = """\
+usage: gssr COMMAND [OPTIONS]
+
+gssr records how much of a job's GPU time did work.
+
+commands:
+  profile   run a command and record its GPUs
+  analyze   sum up recordings, as text, JSON or a PDF report
+  doctor    say what this machine or container can record
+  demo      record a short simulated job and write its report
+
+options:
+  -h, --help   show this help; `gssr COMMAND --help` shows a command's
+  --version    show the version
+
+examples:
+  srun gssr profile -- python train.py
+  gssr analyze -i ./profile_out --report
+"""
+
+
+def main() -> int:
+    name, *arguments = sys.argv[1:] or [""]
+    try:
+        status = _run(name, arguments)
+        if sys.stdout:
+            sys.stdout.flush()
+        return status
+    except GssrError as error:
+        print(f"gssr: {error}", file=sys.stderr)
+        return error.exit_code or (125 if name == "profile" else 2)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    if name in _COMMANDS:
+        status: int = __import__(f"gssr.cli.{name}", fromlist=["run"]).run(arguments)
+        return status
+    if name == "--version":
+        print(f"gssr {__version__}")
+    elif name in ("-h", "--help"):
+        print(_HELP, end="")
+    elif not name:
+        raise GssrError(f"no command given\n{_HELP.rstrip()}")
+    else:
+        raise GssrError(f"unknown command {name!r}\nThe commands are {', '.join(_COMMANDS)}; see `gssr --help`.")
+    return 0

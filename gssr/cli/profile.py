@@ -1,0 +1,92 @@
+"""`gssr profile`. Whatever this imports delays the job."""
+
+import argparse
+
+from gssr.cli.parser import Parser, add_dcgm_host, path
+from gssr.recorder.job import exit_like
+from gssr.recorder.settings import DEFAULT_DCGM_HOST, DEFAULT_OUTPUT, SOURCE_CHOICES, Settings
+from gssr.recorder.supervisor import Supervisor
+
+_SHORTEST_PERIOD_MS = 20
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        "profile",
+        "Run COMMAND and record its GPUs and host, one file per rank.\n"
+        "gssr exits as the command does; with 125 if gssr refused, 126 if the command\n"
+        "cannot be run and 127 if it is not found.",
+        [
+            "srun gssr profile -- python train.py",
+            "srun gssr profile -l baseline -o $SCRATCH/runs -- torchrun --nproc-per-node 4 train.py",
+            "mpirun -n 8 gssr profile -t 200 -- ./solver",
+        ],
+        usage="gssr profile [OPTIONS] [--] COMMAND...",
+    )
+    add = parser.add_argument
+    add("-o", "--output-folder", metavar="DIR", type=path, default=DEFAULT_OUTPUT, help="default: %(default)s")
+    add("-l", "--label", default="", help="a name for the run in reports")
+    add(
+        "-t",
+        "--sampling-time",
+        metavar="MS",
+        type=_milliseconds,
+        default=500.0,
+        help=f"time between samples, raised to {_SHORTEST_PERIOD_MS} if lower (default: 500)",
+    )
+    add(
+        "-m",
+        "--max-runtime",
+        metavar="SECONDS",
+        type=_amount,
+        default=0.0,
+        help="end the recording, not the job, after this time",
+    )
+    add(
+        "--source",
+        choices=SOURCE_CHOICES,
+        default="auto",
+        help="auto takes the best that works; with any other, the job starts only if that one does",
+    )
+    add("--strict", action="store_true", help="do not start the job if no GPU can be recorded or nothing written")
+    add("--run-id", metavar="ID", default="", help="joins ranks that no launcher ties together into one run")
+    add_dcgm_host(parser, DEFAULT_DCGM_HOST)
+    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    return parser
+
+
+def _amount(text: str) -> float:
+    try:
+        if 0 <= (number := float(text)) < 1e9:
+            return number
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a plain number of 0 or more")
+
+
+def _milliseconds(text: str) -> float:
+    if not (number := _amount(text)):
+        raise argparse.ArgumentTypeError("the time between samples cannot be 0")
+    return max(number, _SHORTEST_PERIOD_MS)
+
+
+def run(arguments: list[str]) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command:
+        parser.error("no command to run; give one as in: gssr profile -- python train.py")
+    settings = Settings(
+        output=options.output_folder,
+        label=options.label,
+        period_s=options.sampling_time / 1000,
+        max_runtime_s=options.max_runtime,
+        source=options.source,
+        run_id=options.run_id,
+        dcgm_host=options.dcgm_host,
+    )
+    if options.strict or options.source != "auto":
+        from gssr.recorder.probe import refuse_unless_ready
+
+        refuse_unless_ready(settings)
+    return exit_like(Supervisor(command, settings).run())

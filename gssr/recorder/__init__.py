@@ -1,0 +1,1 @@
+"""Recording one rank: a supervisor beside the job, with a sampler and a writer as its children."""

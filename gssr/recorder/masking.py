@@ -1,0 +1,40 @@
+"""Keeping secrets out of the stored command, since recordings and reports get passed around."""
+
+import re
+
+MASK = "***"
+
+# The name has to end in the telling word, which spares --tokenizer and --max-tokens.
+_NAME = (
+    r"[\w.-]{0,64}?(?:token|secret|passw(?:or)?d|passphrase|credentials?"
+    r"|(?:api|access|secret|private|auth|license|wandb)[_.-]?key(?:[_-]id)?)"
+    r"|(?:[\w.-]{0,64}[_.-])?(?:pass|pwd|auth)|-{1,2}key"
+)
+_VALUE = r"""(?:"[^"]*"|'[^']*'|[^\s"']+)"""
+_OPTION = re.compile(rf"(?=-)(?:{_NAME})", re.IGNORECASE)
+_WHOLE_ASSIGNMENT = re.compile(rf"\+*(?:{_NAME})=", re.IGNORECASE)
+#: For what hides inside one argument, such as the script of `bash -c`. Group 1 stays.
+_WITHIN = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"""((?<![\w.-])(?:{_NAME})(?:\s*=\s*|["']\s*:\s*|:\s+)){_VALUE}""",
+        rf"((?<![\w.-])(?=-)(?:{_NAME})\s+)(?!--){_VALUE}",
+        r"(://[^\s/:@]*:)[^\s/]+(?=@)",
+        r"(\b(?:bearer|authorization:\s*(?:basic|token))\s+)[\w.~+/=-]+",
+        r"()\b(?:hf_[a-z0-9]{30,}|gh[pousr]_[a-z0-9]{30,}|glpat-[\w-]{20,}|sk-[\w-]{32,})",
+    )
+]
+
+
+def mask_command(command: list[str]) -> list[str]:
+    masked = []
+    for previous, word in zip(["", *command], command, strict=False):
+        if _OPTION.fullmatch(previous) and not word.startswith("--"):
+            word = MASK
+        elif (assignment := _WHOLE_ASSIGNMENT.match(word)):
+            word = assignment[0] + MASK
+        else:
+            for pattern in _WITHIN:
+                word = pattern.sub(rf"\g<1>{MASK}", word)
+        masked.append(word)
+    return masked

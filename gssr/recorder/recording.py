@@ -1,0 +1,132 @@
+"""One rank's recording, as the supervisor runs it. Nothing here touches the driver or the output disk."""
+
+import os
+import shlex
+import signal
+import time
+
+from gssr import __version__
+from gssr.recorder import channel, writer
+from gssr.recorder.breadcrumb import Breadcrumb
+from gssr.recorder.helper import Helper, process_state
+from gssr.recorder.job import Job
+from gssr.recorder.keeper import Assignment, SamplerKeeper
+from gssr.recorder.masking import mask_command
+from gssr.recorder.placement import find_placement
+from gssr.recorder.settings import Settings
+from gssr.recorder.stderr import Messages
+from gssr.store.header import Header
+from gssr.store.schema import Kind
+
+_DISK_STALL_S = 15.0
+#: From the job's end to gssr's, unless the writer is merely short of CPU.
+_EXIT_S = 2.4
+_STARVED_EXIT_S = 20.0
+_CLOCK_JUMP_S = 2.0
+_MOST_SIGNAL_EVENTS = 100
+_ROUTINE_SIGNALS = (signal.SIGWINCH, signal.SIGURG)
+
+
+class Recording:
+    def __init__(self, job: Job, settings: Settings, messages: Messages) -> None:
+        self._settings = settings
+        self._messages = messages
+        self._placement = find_placement(os.environ)
+        self._clock_offset = job.start_unix_s - job.start_monotonic
+        self._signal_events = 0
+        self._output_failed = False
+        self._limit_s = settings.max_runtime_s
+        self._rows, incoming = channel.pair()
+        self._warnings, outgoing = channel.pair()
+        self._outbox = channel.Outbox(self._rows, outgoing, job.start_monotonic)
+        self._keeper = SamplerKeeper(Assignment(settings, self._placement, job.command, job.pid), self._outbox)
+        header = Header(
+            placement=self._placement,
+            start_unix_s=job.start_unix_s,
+            period_s=settings.period_s,
+            command=mask_command(job.command),
+            label=settings.label,
+            run_id=settings.run_id,
+            requested_source=settings.source,
+            gssr_version=__version__,
+        )
+        self._disk = Breadcrumb()
+
+        def write() -> None:
+            writer.run(settings.output, header, incoming, self._outbox.forked(), self._disk)
+
+        self._writer = Helper("gssr-writer", write, [incoming.fileno(), outgoing.fileno()])
+        incoming.close()
+
+    @property
+    def helpers(self) -> list[Helper]:
+        return [self._keeper.process, self._writer]
+
+    def note_signal(self, number: int) -> None:
+        if number not in _ROUTINE_SIGNALS and self._signal_events < _MOST_SIGNAL_EVENTS:
+            self._signal_events += 1
+            self._outbox.event(Kind.SIGNAL, code=number)
+            self._outbox.send()
+
+    def tick(self) -> None:
+        self._check_max_runtime()
+        if self._writer.poll() is not None:
+            self._keeper.stop()
+            self._check_writer()
+        elif self._disk.stuck_s() >= _DISK_STALL_S:
+            self._warn_of_output(f"{self._settings.output} is not answering, so samples may be lost")
+        self._keeper.tick()
+        self._check_clock()
+        self._outbox.send()
+        self._show_warnings()
+
+    def finish(self, returncode: int) -> None:
+        ended = time.monotonic()
+        killed_by = signal.strsignal(-returncode) or "" if returncode < 0 else ""
+        self._outbox.event(Kind.EXIT, text=killed_by, code=128 - returncode if returncode < 0 else returncode)
+        self._outbox.send()
+        self._check_max_runtime()
+        self._keeper.stop()
+        deadline = max(ended + _EXIT_S, time.monotonic() + 0.5)
+        self._outbox.event(Kind.CLOSED)
+        self._outbox.send()
+        while not self._writer.wait(0.05) and time.monotonic() < min(deadline, ended + _STARVED_EXIT_S):
+            self._outbox.send()
+            if process_state(self._writer.pid) == "R":
+                deadline = max(deadline, time.monotonic() + 1.0)
+        if self._writer.poll() is None:
+            self._writer.kill()
+            self._warn_of_output(f"writing to {self._settings.output} stalled, so the last samples are lost")
+        self._check_writer()
+        self._show_warnings()
+        if not self._output_failed and not self._placement.rank and os.isatty(2):
+            self._messages.say(f"recorded. Next: gssr analyze -i {shlex.quote(self._settings.output)} --report")
+
+    def _check_max_runtime(self) -> None:
+        if self._limit_s and self._outbox.now() >= self._limit_s:
+            self._outbox.row("events", {"time": self._limit_s, "kind": Kind.MAX_RUNTIME.value})
+            self._limit_s = 0.0
+            self._keeper.stop()
+
+    def _check_writer(self) -> None:
+        if self._writer.returncode == writer.EXPLAINED_FAILURE:
+            self._output_failed = True
+        elif self._writer.returncode:
+            self._warn_of_output(f"the writer died, so the recording in {self._settings.output} ends early")
+
+    def _warn_of_output(self, text: str) -> None:
+        if not self._output_failed:
+            self._output_failed = True
+            self._messages.warn(f"{text}. The job is unaffected.")
+
+    def _check_clock(self) -> None:
+        before, offset = time.monotonic(), time.time() - time.monotonic()
+        jump = offset - self._clock_offset
+        self._clock_offset = offset
+        if abs(jump) > _CLOCK_JUMP_S + 2 * (time.monotonic() - before):
+            text = f"the wall clock jumped by {jump:+.0f} s; times are counted from the start, so none moved"
+            self._outbox.event(Kind.WARNING, "clock", text)
+
+    def _show_warnings(self) -> None:
+        for text in channel.drain(self._warnings):
+            self._messages.warn(text)

@@ -1,0 +1,28 @@
+"""What the user asked to have recorded."""
+
+SOURCE_CHOICES = ("auto", "nvml", "gpm", "dcgm", "simulate")
+DEFAULT_OUTPUT = "profile_out"
+DEFAULT_DCGM_HOST = "127.0.0.1"
+
+
+class Settings:
+    """Not a dataclass, whose import would delay the job by 10 ms."""
+
+    def __init__(
+        self,
+        *,
+        output: str = DEFAULT_OUTPUT,
+        label: str = "",
+        period_s: float = 0.5,
+        max_runtime_s: float = 0.0,
+        source: str = "auto",
+        run_id: str = "",
+        dcgm_host: str = DEFAULT_DCGM_HOST,
+    ) -> None:
+        self.output = output
+        self.label = label
+        self.period_s = period_s
+        self.max_runtime_s = max_runtime_s
+        self.source = source
+        self.run_id = run_id
+        self.dcgm_host = dcgm_host

@@ -1,0 +1,1 @@
+"""Where readings come from. Vendor ids, units and errors stop here."""

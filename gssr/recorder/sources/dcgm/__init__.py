@@ -1,0 +1,1 @@
+"""Saturation counters from DCGM, for the GPUs that have no GPM."""

@@ -1,0 +1,1 @@
+"""Models of GPU jobs. Whatever comes from here is labelled as simulated."""

@@ -1,0 +1,1 @@
+"""Run files: the only contract between recording and everything else."""

@@ -1,0 +1,125 @@
+"""Creating a run file and appending to it."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from gssr.store.header import Header, to_attributes
+from gssr.store.schema import FORMAT_NAME, FORMAT_VERSION, SOURCES, SUFFIX, TABLES, blank
+
+_CHUNK_ROWS = {"gpu": 256, "host": 256, "values": 256, "spans": 256}
+_SMALL_CHUNK_ROWS = 32
+
+
+def safe_name(text: str) -> str:
+    """Users' text as part of a file name."""
+    return re.sub(r"[^\w.+-]+", "_", text).strip("._-").encode()[:60].decode(errors="ignore")
+
+
+def new_path(folder: Path, header: Header) -> Path:
+    """A name that no other launch takes, even one with the same host name, process id and clock."""
+    place = header.placement
+    parts = [
+        f"step{safe_name(place.step)}" if place.step else "",
+        f"rank{place.rank}" if place.rank is not None else "",
+        safe_name(place.node),
+        os.urandom(6).hex(),
+    ]
+    job = safe_name(header.run_id or place.job or "") or "local"
+    return folder / job / ("_".join(filter(None, parts)) + SUFFIX)
+
+
+class RunFileWriter:
+    """Collects rows and appends them at each `flush`. After any error, leave without closing."""
+
+    def __init__(self, path: Path, header: Header) -> None:
+        self._pending: dict[str, list[tuple[Any, ...]]] = {name: [] for name in TABLES}
+        self._blanks = {name: {c.name: blank(c.dtype) for c in columns} for name, columns in TABLES.items()}
+        self._devices: dict[str, int] = {}
+        self._text = bytearray()
+        self._text_size = 0
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A file killed before SWMR is on cannot be opened, so it gets its name only after that.
+        draft = path.with_name(f".{path.name}.part")
+        try:
+            self._create(draft, header)
+            draft.rename(path)
+        except Exception:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+            raise
+
+    def _create(self, path: Path, header: Header) -> None:
+        # With no chunk cache a flush writes the new rows alone, not their whole chunk again.
+        self._file = h5py.File(path, "x", libver=("v110", "v110"), locking=False, rdcc_nbytes=0)
+        units = {name: {c.name: c.unit for c in columns if c.unit} for name, columns in TABLES.items()}
+        self._file.attrs.update(
+            format=FORMAT_NAME,
+            format_version=FORMAT_VERSION,
+            units=json.dumps(units),
+            sources=json.dumps(dict(enumerate(SOURCES, 1))),
+            **to_attributes(header),
+        )
+        self._tables = {"text": self._new_table("text", "u1", 4096)}
+        for name, columns in TABLES.items():
+            dtype = np.dtype([(column.name, column.dtype) for column in columns])
+            self._tables[name] = self._new_table(name, dtype, _CHUNK_ROWS.get(name, _SMALL_CHUNK_ROWS))
+        self._file.swmr_mode = True
+        self._file.flush()
+
+    def _new_table(self, name: str, dtype: Any, chunk_rows: int) -> Any:
+        return self._file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(chunk_rows,))
+
+    def add(self, table: str, row: Mapping[str, Any]) -> None:
+        """Queue a row. It names its GPU by `uuid`, its `source` by name, and gives its `text` in full."""
+        values = {**row, "whole": 1}
+        uuid = row.get("uuid")
+        if table == "devices":
+            if uuid in self._devices:
+                return
+            self._devices[row["uuid"]] = len(self._devices)
+        if uuid in self._devices:
+            values["device"] = self._devices[uuid]
+        if table == "gpu":
+            values["source"] = SOURCES.index(row["source"]) + 1
+        if text := row.get("text"):
+            encoded = _encode(text)
+            values.update(text_start=self._text_size + len(self._text), text_length=len(encoded))
+            self._text += encoded
+        cells = (values.get(name, empty) for name, empty in self._blanks[table].items())
+        self._pending[table].append(tuple(_encode(cell) if isinstance(cell, str) else cell for cell in cells))
+
+    def flush(self) -> None:
+        # Text and devices go first, so that a kill leaves no row that points at nothing.
+        if self._text:
+            self.extend("text", np.frombuffer(bytes(self._text), "u1"))
+            self._text_size += len(self._text)
+            self._text.clear()
+        for name, rows in self._pending.items():
+            if rows:
+                with np.errstate(over="ignore"):
+                    self.extend(name, np.array(rows, self._tables[name].dtype))
+                rows.clear()
+
+    def extend(self, table: str, rows: "np.ndarray[Any, Any]") -> None:
+        """Write rows that are already in the table's own type."""
+        dataset = self._tables[table]
+        size = dataset.shape[0]
+        dataset.resize((size + len(rows),))
+        dataset[size:] = rows
+        dataset.flush()
+
+    def close(self) -> None:
+        self.flush()
+        self._file.close()
+
+
+def _encode(text: str) -> bytes:
+    return text.encode("utf-8", "backslashreplace")

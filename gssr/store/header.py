@@ -1,0 +1,95 @@
+"""What a run file says of itself, in its attributes."""
+
+import json
+import math
+import typing
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+#: No machine has more ranks, nodes or GPUs; a larger count is a damaged file or a stray variable.
+MAX_COUNT = 10_000_000
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where one rank stands in its launch. None is unknown."""
+
+    node: str = ""
+    #: What numbered the ranks.
+    launcher: str | None = None
+    job: str | None = None
+    step: str | None = None
+    restart: int = 0
+    #: Shared by the ranks of one launch within the job, and by no others where the launcher allows.
+    launch: str = ""
+    rank: int | None = None
+    size: int | None = None
+    local_rank: int | None = None
+    local_size: int | None = None
+    nodes: int | None = None
+    gpus_on_node: int | None = None
+    #: The few scheduler variables that describe the allocation.
+    allocation: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Header:
+    placement: Placement
+    #: The wall-clock time of the job's start. Every `time` is monotonic seconds after it.
+    start_unix_s: float
+    period_s: float
+    command: list[str]
+    label: str = ""
+    run_id: str = ""
+    requested_source: str = "auto"
+    gssr_version: str = ""
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+_AS_JSON = ("placement", "command", "tags")
+
+
+def to_attributes(header: Header) -> dict[str, Any]:
+    values = _valid_text(asdict(header))
+    return {key: json.dumps(value) if key in _AS_JSON else value for key, value in values.items()}
+
+
+def from_attributes(attributes: Mapping[str, Any]) -> Header:
+    """Raises ValueError, TypeError or KeyError on attributes that no recorder wrote."""
+    values = {key: json.loads(value) if key in _AS_JSON else value for key, value in attributes.items()}
+    values = _valid_text(values)
+    placement = Placement(**_checked(Placement, values["placement"]))
+    header = Header(**_checked(Header, {**values, "placement": placement}))
+    if not (0 <= header.start_unix_s < 1e11 and 0 < header.period_s < math.inf):
+        raise ValueError("its start time or sampling period is impossible")
+    return header
+
+
+def _checked(cls: type, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that `cls` knows, each of its declared type."""
+    known = {}
+    for member in fields(cls):
+        if member.name not in values:
+            continue
+        value, wanted = values[member.name], typing.cast(Any, member.type)
+        if (container := typing.get_origin(wanted)) in (list, dict):
+            members = value.values() if isinstance(value, dict) else value
+            good = isinstance(value, container) and all(isinstance(item, str) for item in members)
+        else:
+            good = isinstance(value, wanted) and not (isinstance(value, int) and not 0 <= value <= MAX_COUNT)
+        if not good:
+            raise ValueError(f"its {member.name} is impossible")
+        known[member.name] = value
+    return known
+
+
+def _valid_text(value: Any) -> Any:
+    """Arguments and variables can hold any bytes, while HDF5, JSON and PDF want Unicode."""
+    if isinstance(value, str):
+        return value.encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, list):
+        return [_valid_text(item) for item in value]
+    if isinstance(value, dict):
+        return {_valid_text(key): _valid_text(item) for key, item in value.items()}
+    return value

@@ -1,0 +1,89 @@
+"""The tables of a run file. Columns may be added; none is renamed, removed or given a new meaning."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from gssr.metrics import GPU_METRICS, HOST_METRICS, Metric
+
+FORMAT_NAME = "gssr"
+FORMAT_VERSION = 1
+SUFFIX = ".h5"
+
+#: The `source` column of the `gpu` table holds a position in this list, counted from 1.
+SOURCES = ("nvml", "gpm", "dcgm", "simulate")
+
+
+class Column(NamedTuple):
+    name: str
+    dtype: str
+    unit: str = ""
+
+
+class Kind(str, Enum):
+    """What a row of the `events` table tells."""
+
+    DRIVER = "driver"
+    GPUS_SEEN = "gpus_seen"
+    SOURCE_ON = "source_on"
+    SOURCE_OFF = "source_off"
+    NO_METRIC = "no_metric"
+    FAULT = "fault"
+    WARNING = "warning"
+    SIGNAL = "signal"
+    MAX_RUNTIME = "max_runtime"
+    EXIT = "exit"
+    CLOSED = "closed"
+
+
+def _table(*columns: Column) -> tuple[Column, ...]:
+    # A failed write leaves zeros. With a positive first and last column, a row torn anywhere shows.
+    return (Column("time", "<f8", "s"), *columns, Column("whole", "u1"))
+
+
+def _metrics(metrics: dict[str, Metric]) -> list[Column]:
+    return [Column(metric.name, metric.dtype, metric.unit) for metric in metrics.values()]
+
+
+_INTERVAL = Column("interval_s", "<f4", "s")
+_DEVICE = Column("device", "<i2")
+_TEXT = (Column("text_start", "<i8", "bytes"), Column("text_length", "<i4", "bytes"))
+_WORKER = (Column("pid", "<i4"), Column("worker_rank", "<i4"))
+
+TABLES = {
+    "devices": _table(
+        _DEVICE,
+        Column("uuid", "S96"),
+        Column("index", "<i2"),
+        Column("name", "S96"),
+        Column("pci_bus_id", "S32"),
+        Column("own", "i1"),
+        Column("mem_total_bytes", "<f8", "bytes"),
+        Column("power_limit_w", "<f4", "W"),
+        Column("max_sm_clock_mhz", "<f4", "MHz"),
+        Column("mig_parent", "S96"),
+        Column("mig_instance", "<i2"),
+        Column("mig_share", "<f4", "fraction"),
+    ),
+    "gpu": _table(_INTERVAL, _DEVICE, Column("source", "i1"), *_metrics(GPU_METRICS)),
+    "host": _table(_INTERVAL, *_metrics(HOST_METRICS)),
+    "processes": _table(
+        _DEVICE, Column("pid", "<i4"), Column("mem_used_bytes", "<f8", "bytes"), Column("in_tree", "i1")
+    ),
+    "events": _table(Column("kind", "S24"), Column("subject", "S32"), _DEVICE, Column("code", "<i8"), *_TEXT),
+    "values": _table(*_WORKER, Column("step", "<i8"), Column("value", "<f8"), *_TEXT),
+    "spans": _table(
+        Column("duration_s", "<f8", "s"),
+        Column("kind", "S8"),
+        *_WORKER,
+        Column("thread", "<i4"),
+        Column("depth", "<i2"),
+        *_TEXT,
+    ),
+}
+
+
+def blank(dtype: str) -> float | int | bytes:
+    """What stands in a column that has no value."""
+    if dtype.startswith("S"):
+        return b""
+    return float("nan") if "f" in dtype else -1
