@@ -48,7 +48,11 @@ def _parser() -> Parser:
         default="auto",
         help="auto takes the best that works; with any other, the job starts only if that one does",
     )
-    add("--strict", action="store_true", help="do not start the job if no GPU can be recorded or nothing written")
+    add(
+        "--strict",
+        action="store_true",
+        help="do not start the job if no GPU can be recorded or nothing written",
+    )
     add("--run-id", metavar="ID", default="", help="joins ranks that no launcher ties together into one run")
     add_dcgm_host(parser, DEFAULT_DCGM_HOST)
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)

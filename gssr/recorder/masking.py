@@ -31,7 +31,7 @@ def mask_command(command: list[str]) -> list[str]:
     for previous, word in zip(["", *command], command, strict=False):
         if _OPTION.fullmatch(previous) and not word.startswith("--"):
             word = MASK
-        elif (assignment := _WHOLE_ASSIGNMENT.match(word)):
+        elif assignment := _WHOLE_ASSIGNMENT.match(word):
             word = assignment[0] + MASK
         else:
             for pattern in _WITHIN:

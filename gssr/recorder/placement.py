@@ -118,9 +118,7 @@ def _kubernetes(env: Environment, place: Placement) -> Placement | None:
     return replace(place, launcher="kubernetes", job=job, rank=index, local_rank=0, local_size=1)
 
 
-def _ranked(
-    env: Environment, place: Placement, launcher: str, launch: str, *variables: str
-) -> Placement | None:
+def _ranked(env: Environment, place: Placement, launcher: str, launch: str, *variables: str) -> Placement | None:
     """`variables` name the rank, size, local rank and local size, each with its alternatives."""
     rank, size, local_rank, local_size = (_number(env, *names.split()) for names in variables)
     if rank is None:

@@ -39,7 +39,15 @@ class Gpu:
 
     def describe(self) -> dict[str, Any]:
         """Its row in the `devices` table."""
-        names = ("uuid", "index", "name", "pci_bus_id", "mem_total_bytes", "power_limit_w", "max_sm_clock_mhz")
+        names = (
+            "uuid",
+            "index",
+            "name",
+            "pci_bus_id",
+            "mem_total_bytes",
+            "power_limit_w",
+            "max_sm_clock_mhz",
+        )
         row = {name: getattr(self, name) for name in names}
         if self.mig:
             row.update(mig_parent=self.mig.parent_uuid, mig_instance=self.mig.ids[0], mig_share=self.mig.share)

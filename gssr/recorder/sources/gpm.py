@@ -87,9 +87,7 @@ class GpmReader:
         gpu = self._gpu
         self._buffers.reverse()
         if gpu.mig:
-            self._driver.call(
-                "nvmlGpmMigSampleGet", gpu.index, gpu.mig.parent_handle, gpu.mig.ids[0], self._buffers[1]
-            )
+            self._driver.call("nvmlGpmMigSampleGet", gpu.index, gpu.mig.parent_handle, gpu.mig.ids[0], self._buffers[1])
         else:
             self._driver.call("nvmlGpmSampleGet", gpu.index, gpu.handle, self._buffers[1])
 

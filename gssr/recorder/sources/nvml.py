@@ -31,7 +31,9 @@ class _Reading:
 
 _READINGS = (
     _Reading(
-        ("gpu_util", "mem_util"), (("nvmlDeviceGetUtilizationRates",),), lambda u: (u.gpu / 100, u.memory / 100)
+        ("gpu_util", "mem_util"),
+        (("nvmlDeviceGetUtilizationRates",),),
+        lambda u: (u.gpu / 100, u.memory / 100),
     ),
     _Reading(
         ("mem_used_bytes",),

@@ -42,7 +42,12 @@ class Connect(ctypes.Structure):
 
 
 class Attributes(ctypes.Structure):
-    _fields_ = (("version", c_uint), ("_before", c_char * 4144), ("uuid", c_char * 256), ("_after", c_char * 816))
+    _fields_ = (
+        ("version", c_uint),
+        ("_before", c_char * 4144),
+        ("uuid", c_char * 256),
+        ("_after", c_char * 816),
+    )
 
 
 class Entity(ctypes.Structure):

@@ -56,6 +56,9 @@ class _Process:
         totals.update((_IO[name], count) for name, count in self._io.numbers().items() if name in _IO)
         rises = {name: max(0.0, total - self.totals.get(name, 0.0)) for name, total in totals.items()}
         self.totals |= totals
+        return rises
+
+    def without_inherited(self, rises: Values) -> Values:
         for name, counted in list(self.inherited.items()):
             if rises.get(name, -1.0) >= counted - 1e-6:
                 rises[name] = max(0.0, rises[name] - self.inherited.pop(name))
@@ -82,7 +85,10 @@ class _Process:
         fields = stat_fields(ProcFile(f"/proc/{self.pid}/task/{tid}/stat").read())
         if len(fields) < 22:
             return 0.0
-        before, self._threads[tid] = self._threads.get(tid, 0.0), (int(fields[11]) + int(fields[12])) / _TICKS_PER_S
+        before, self._threads[tid] = (
+            self._threads.get(tid, 0.0),
+            (int(fields[11]) + int(fields[12])) / _TICKS_PER_S,
+        )
         return self._threads[tid] - before
 
 
@@ -123,19 +129,18 @@ class ProcessTree:
         return values
 
     def _refresh(self) -> Values:
-        """Children first, so that a dead one's count is known when its parent shows it again."""
+        # Parents are read first, so none shows the totals of a child that was just counted as alive.
+        rises = {process: process.refresh() for process in self._processes.values()}
         total: Values = {}
-        for pid, process in reversed(list(self._processes.items())):
-            if (rises := process.refresh()) is None:
-                del self._processes[pid]
-                if parent := self._processes.get(process.parent):
-                    parent.patience = 2
-                    for counted in (process.totals, process.inherited):
-                        for name, amount in counted.items():
-                            parent.inherited[name] = parent.inherited.get(name, 0.0) + amount
+        for process, rise in reversed(rises.items()):
+            if rise is not None:
+                _add(total, process.without_inherited(rise))
                 continue
-            for name, rise in rises.items():
-                total[name] = total.get(name, 0.0) + rise
+            del self._processes[process.pid]
+            if parent := self._processes.get(process.parent):
+                parent.patience = 2
+                _add(parent.inherited, process.totals)
+                _add(parent.inherited, process.inherited)
         return total
 
     def _find_new(self, now: float) -> None:
@@ -156,3 +161,8 @@ class ProcessTree:
                     self._processes[pid] = _Process(pid)
                     self._processes[pid].parent = parent
                     parents.append(pid)
+
+
+def _add(total: Values, amounts: Values) -> None:
+    for name, amount in amounts.items():
+        total[name] = total.get(name, 0.0) + amount

@@ -1,0 +1,41 @@
+"""A GPU's energy: from its counter, and from its power where the counter is missing or broken."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gssr.analysis.samples import Samples, overlay
+from gssr.analysis.tracks import Track, fill
+
+#: The counter moves in steps, so one sample's rise can hold some of its neighbour's.
+_COUNTER_LAG_S = 1.0
+
+
+class Energy(NamedTuple):
+    joules: float
+    #: counter, or power if the GPU has no counter that works.
+    basis: str
+
+
+def gpu_energy(recordings: Sequence[Samples], ceiling_w: float) -> Energy | None:
+    counted = overlay([_counter_as_power(samples, ceiling_w) for samples in recordings], np.array([ceiling_w]))
+    whole = fill(counted, overlay([samples.track(["power_w"]) for samples in recordings]))
+    if not whole.seconds:
+        return None
+    by_counter = any(_counts(samples) for samples in recordings)
+    return Energy(float(whole.integrals()[0]), "counter" if by_counter else "power")
+
+
+def _counts(samples: Samples) -> bool:
+    """Some virtual GPUs answer with a counter that never moves."""
+    return bool((np.diff(samples.columns["energy_j"][~np.isnan(samples.columns["energy_j"])]) > 0).any())
+
+
+def _counter_as_power(samples: Samples, ceiling_w: float) -> Track:
+    read = ~np.isnan(samples.columns["energy_j"]) & _counts(samples)
+    time, total = samples.time[read], samples.columns["energy_j"][read]
+    rise, elapsed = np.diff(total), np.diff(time)
+    # A fall is a reset or a wrap, and a leap is the way back from a false reading.
+    sound = (rise >= 0) & (rise <= ceiling_w * (elapsed + _COUNTER_LAG_S)) & (total[:-1] + total[1:] > 0)
+    return Track.of(time[1:][sound], elapsed[sound], (rise / elapsed)[sound, None], samples.span)

@@ -1,0 +1,112 @@
+"""What a reader must know before trusting a run's numbers, most important first."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from gssr.analysis.result import Run
+from gssr.analysis.wording import as_ranges, count, duration, exit_status, listing, percent, ranks, sentence
+from gssr.metrics import GPU_METRICS
+from gssr.store.schema import Kind
+
+_FULL = 0.9
+#: Less idle time than this share of the run is ranks ending a moment apart.
+_EARLY_EXIT = 0.05
+_FEW_SAMPLES = 5
+
+
+def write_notes(run: Run) -> list[str]:
+    return [note for part in (_ranks, _faults, _allocation, _score, _readings) for note in part(run)]
+
+
+def _ranks(run: Run) -> Iterator[str]:
+    if run.missing_ranks:
+        yield (
+            f"Missing: {ranks(run.missing_ranks)} of {run.ranks_expected} left no readable file. "
+            "GPU time that no other rank recorded counts as unknown."
+        )
+    for members, cause in (
+        (run.growing_ranks, "still running, or killed a moment ago"),
+        (set(run.incomplete_ranks) - set(run.growing_ranks), "killed, or cut off from the disk"),
+    ):
+        if members:
+            last = duration(max(run.rank_ends[rank] for rank in members))
+            yield f"Incomplete: {ranks(as_ranges(members))} ({cause}); recorded up to {last}."
+    for code in sorted(set(run.exit_codes.values()) - {0}):
+        members = [rank for rank, its_code in run.exit_codes.items() if its_code == code]
+        yield sentence(f"{ranks(as_ranges(members))} ended with exit status {exit_status(code)}")
+
+
+def _faults(run: Run) -> Iterator[str]:
+    worked: set[tuple[str, str]] = set()
+    for event in run.occurrences:
+        when = f"At {duration(event.time_s)} on {listing(event.places)}"
+        if event.kind in (Kind.FAULT, Kind.WARNING):
+            yield f"{when}: {event.text}."
+        elif event.kind == Kind.MAX_RUNTIME:
+            yield f"--max-runtime ended the recording at {duration(event.time_s)}; the job went on unrecorded."
+        elif event.kind == Kind.SOURCE_ON:
+            worked |= {(event.subject, place) for place in event.places}
+        elif event.kind == Kind.SOURCE_OFF and event.subject == "nvml":
+            yield f"No GPU could be recorded on {listing(event.places)}: {event.text}."
+        elif event.kind == Kind.SOURCE_OFF and any((event.subject, place) in worked for place in event.places):
+            yield f"{when}: {event.subject.upper()} stopped giving counters ({event.text})."
+
+
+def _allocation(run: Run) -> Iterator[str]:
+    allocation, place = run.allocation, run.header.placement
+    if unseen := sum(allocation.unseen.values()):
+        yield (
+            f"No rank could see {count(unseen, 'allocated GPU')} (on {listing(list(allocation.unseen))}), "
+            "which counts as idle. Ask for fewer GPUs, or check --gpu-bind and CUDA_VISIBLE_DEVICES."
+        )
+    early = [
+        gpu.label
+        for gpu in run.gpus
+        if run.duration_s - allocation.idle_from.get(gpu.device.uuid, run.duration_s)
+        > max(_EARLY_EXIT * run.duration_s, 1.0)
+    ]
+    if early:
+        yield f"Counted as idle after their ranks exited early: {listing(early)}."
+    if allocation.is_estimate:
+        yield "The number of GPUs is an estimate: nodes that left no file are taken to be like the others."
+    job_nodes = place.allocation.get("SLURM_JOB_NUM_NODES", "1")
+    if place.step in ("batch", "interactive") and run.ranks_expected == 1 and job_nodes != "1":
+        yield f"Only one of the job's {job_nodes} nodes was recorded. For all of them: srun gssr profile -- ..."
+    if run.coverage is not None and 0 < run.coverage < _FULL:
+        yield f"Only {percent(run.coverage)} of the GPU time is accounted for; the rest is unknown, not idle."
+    if any(gpu.device.mig_parent for gpu in run.gpus):
+        yield "Each MIG instance counts as one GPU, whatever its size."
+
+
+def _score(run: Run) -> Iterator[str]:
+    if not run.gpus:
+        return
+    if run.score is None or run.score.is_upper_bound:
+        reasons = [
+            f"{event.subject.upper()}: {event.text}"
+            for event in run.occurrences
+            if event.kind == Kind.SOURCE_OFF and event.subject != "nvml"
+        ]
+        if run.header.requested_source == "nvml":
+            reasons = ["--source nvml leaves them out"]
+        lack = "SM counters cover too little of the run" if run.mean("sm_active") is not None else "No SM counters"
+        effect = "the score is only an upper bound" if run.score else "with no utilisation either, there is no score"
+        yield " ".join([f"{lack}, so {effect}.", *map(sentence, reasons[:3])])
+    elif run.score.measured < _FULL and (1 - run.score.measured) * run.recorded_s > len(run.gpus):
+        yield f"SM counters cover {percent(run.score.measured)} of the recorded time; the score rests on that part."
+    if max(gpu.samples for gpu in run.gpus) < _FEW_SAMPLES:
+        yield "The run has very few samples. For a short job, sample faster with -t 100."
+
+
+def _readings(run: Run) -> Iterator[str]:
+    impossible = sum((gpu.impossible for gpu in run.gpus), Counter[str]())
+    for name, number in impossible.items():
+        where = listing([gpu.label for gpu in run.gpus if name in gpu.impossible])
+        yield f"Dropped {count(number, 'impossible reading')} of {name} ({GPU_METRICS[name].title}) on {where}."
+    if by_power := [gpu.label for gpu in run.gpus if gpu.energy and gpu.energy.basis == "power"]:
+        yield f"Energy is an estimate, integrated from power, for lack of an energy counter on {listing(by_power)}."
+    if run.energy_j is not None and (without := run.allocation.gpus - sum(bool(gpu.energy) for gpu in run.gpus)):
+        yield f"The energy leaves out {count(without, 'GPU')} with no reading."
+    for cause in ("thermal", "hardware"):
+        if slowed := [gpu.label for gpu in run.gpus if cause in gpu.series and gpu.series[cause].mean > 0.01]:
+            yield f"The driver reported {cause} slowdown on {listing(slowed)}."

@@ -1,0 +1,105 @@
+"""Readings as step functions of time, so that every mean is weighted by time and no moment counts twice."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Floats = np.ndarray[Any, np.dtype[np.float64]]
+
+#: Intervals are stored as 32-bit floats, so neighbours meet only this closely.
+_EPSILON_S = 1e-3
+#: A bin with less of its time covered is a gap.
+_LEAST_COVER = 0.25
+
+
+@dataclass(frozen=True)
+class Track:
+    """Sorted intervals that do not overlap, and a column of values for each of some metrics."""
+
+    start: Floats
+    end: Floats
+    values: Floats
+
+    @classmethod
+    def of(cls, end: Floats, length: Floats, values: Floats, span: tuple[float, float]) -> "Track":
+        """Samples that each stand for the `length` before their `end`, cut to `span`."""
+        start = end - length
+        start[1:] = np.where(start[1:] < end[:-1] + _EPSILON_S, end[:-1], start[1:])
+        start, end = np.maximum(start, span[0]), np.minimum(end, span[1])
+        kept = end > start
+        return cls(start, end, values) if kept.all() else cls(start[kept], end[kept], values[kept])
+
+    @property
+    def seconds(self) -> float:
+        return float((self.end - self.start).sum())
+
+    def integrals(self) -> Floats:
+        return np.einsum("i,ij->j", self.end - self.start, self.values)  # type: ignore[no-any-return]
+
+    def between(self, start: Floats, end: Floats) -> tuple[Floats, Floats]:
+        """The seconds covered, and each metric's integral, within each of the given intervals."""
+        if not len(self.end):
+            return np.zeros(len(start)), np.zeros((len(start), self.values.shape[1]))
+        lengths = self.end - self.start
+        rates = np.column_stack([np.ones(len(lengths)), self.values])
+        sums = np.cumsum(rates * lengths[:, None], axis=0)
+
+        def up_to(moments: Floats) -> Floats:
+            row = np.minimum(np.searchsorted(self.end, moments), len(lengths) - 1)
+            unreached = np.clip(self.end[row] - moments, 0.0, lengths[row])
+            return np.asarray(sums[row] - rates[row] * unreached[:, None])
+
+        within = np.maximum(up_to(end) - up_to(start), 0.0)
+        return within[:, 0], within[:, 1:]
+
+    def binned(self, edges: Floats) -> Floats:
+        """Each metric's mean in each bin; NaN in gaps."""
+        seconds, integrals = self.between(edges[:-1], edges[1:])
+        covered = seconds > _LEAST_COVER * np.diff(edges)
+        return np.where(covered[:, None], integrals / np.where(covered, seconds, 1.0)[:, None], np.nan)
+
+    def blocks(self) -> tuple[Floats, Floats]:
+        """The starts and ends of the unbroken stretches."""
+        if not len(self.end):
+            return self.start, self.end
+        breaks = self.start[1:] > self.end[:-1]
+        return self.start[np.r_[True, breaks]], self.end[np.r_[breaks, True]]
+
+
+def fill(base: Track, extra: Track, ceilings: Floats | None = None) -> Track:
+    """`base`, with `extra` wherever it has a gap.
+
+    Where `ceilings` is not NaN, a value of `extra` is an exact mean over its interval.
+    The gap then gets what remains of it after `base`'s part, which matters when a rank exits in between.
+    """
+    if not (len(base.end) and len(extra.end)):
+        return base if len(base.end) else extra
+    block_starts, block_ends = base.blocks()
+    block = np.maximum(np.searchsorted(block_starts, extra.start + _EPSILON_S, "right") - 1, 0)
+    hidden = (block_starts[block] <= extra.start + _EPSILON_S) & (extra.end <= block_ends[block] + _EPSILON_S)
+    if hidden.all():
+        return base
+    start, end, values = extra.start[~hidden], extra.end[~hidden], extra.values[~hidden]
+    if ceilings is not None and not np.isnan(ceilings).all():
+        seconds, integrals = base.between(start, end)
+        length = (end - start)[:, None]
+        rest = length - seconds[:, None]
+        # Over a sliver the difference would be mostly noise.
+        exact = ~np.isnan(ceilings) & (rest > 0.05 * length) & (rest < length)
+        remainder = (values * length - integrals) / np.where(exact, rest, 1.0)
+        values = np.where(exact, np.clip(remainder, 0.0, np.nan_to_num(ceilings)), values)
+    cuts = np.unique(np.concatenate([start, end, block_starts, block_ends]))
+    middle = (cuts[:-1] + cuts[1:]) / 2
+    row = _holding(start, end, middle)
+    kept = (row >= 0) & (_holding(block_starts, block_ends, middle) < 0)
+    starts = np.concatenate([base.start, cuts[:-1][kept]])
+    order = np.argsort(starts, kind="stable")
+    ends = np.concatenate([base.end, cuts[1:][kept]])
+    return Track(starts[order], ends[order], np.concatenate([base.values, values[row[kept]]])[order])
+
+
+def _holding(start: Floats, end: Floats, moments: Floats) -> "np.ndarray[Any, Any]":
+    """The interval that holds each moment, or -1."""
+    row = np.searchsorted(start, moments, "right") - 1
+    return np.where((row >= 0) & (moments < end[row]), row, -1)

@@ -1,0 +1,111 @@
+"""`gssr analyze`."""
+
+import io
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from gssr.cli import outputs
+from gssr.cli.parser import Parser, path
+
+if TYPE_CHECKING:
+    from gssr.analysis.result import Analysis, Run
+
+_MOST_UNREADABLE = 20
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        "analyze",
+        "Merge the ranks' recordings and sum up each run (a job step, or a launch).",
+        [
+            "gssr analyze -i ./profile_out --report",
+            "gssr analyze profile_out/4711 --report -o reports/",
+            "gssr analyze profile_out --json - | jq '.runs[].score'",
+        ],
+        usage="gssr analyze [-i] INPUT... [OPTIONS]",
+    )
+    add = parser.add_argument
+    add("inputs", nargs="*", type=path, metavar="INPUT", help="run files, or folders to search for them")
+    add("-i", "--input", nargs="+", action="extend", type=path, default=[], help="the same")
+    add("--report", action="store_true", help="write one PDF per run")
+    add("--json", metavar="FILE", type=path, help="write the summary as JSON; - is standard output")
+    add("-o", "--output", metavar="PATH", type=path, help="the reports' folder (default: .), or a .pdf file")
+    add(
+        "-f",
+        "--force-overwrite",
+        action="store_true",
+        help="replace a file that is no earlier output of gssr",
+    )
+    return parser
+
+
+def run(arguments: list[str]) -> int:
+    parser = _parser()
+    options = parser.parse_intermixed_args(arguments)
+    if not (inputs := [Path(name) for name in (*options.input, *options.inputs)]):
+        parser.error("no input; name the recordings as in: gssr analyze -i ./profile_out")
+    if options.output and not options.report:
+        parser.error("-o says where reports go; add --report")
+
+    from gssr.analysis import analyze
+    from gssr.report import json_text, terminal
+    from gssr.report.headline import printable
+
+    json_path = Path(options.json) if options.json not in (None, "-") else None
+    if json_path:
+        outputs.check_replaceable(json_path, json_text.OPENING.encode(), options.force_overwrite)
+    analysis = analyze(inputs)
+    screen = sys.stderr if options.json == "-" else sys.stdout
+    if isinstance(screen, io.TextIOWrapper):
+        screen.reconfigure(errors="backslashreplace")
+    for error in analysis.unreadable[:_MOST_UNREADABLE]:
+        print(f"gssr: warning: skipped {printable(str(error))}", file=sys.stderr)
+    if (more := len(analysis.unreadable) - _MOST_UNREADABLE) > 0:
+        print(f"gssr: warning: skipped {more} more files; --json lists them", file=sys.stderr)
+    if options.json == "-":
+        print(json_text.to_json(analysis), end="")
+    else:
+        print("\n\n".join(terminal.summary(each) for each in analysis.runs), flush=True)
+    if json_path:
+        outputs.write(json_path, json_text.to_json(analysis).encode())
+    if options.report:
+        _write_reports(analysis, Path(options.output or "."), options.force_overwrite, screen)
+    return 0
+
+
+def _write_reports(analysis: "Analysis", output: Path, force: bool, screen: TextIO) -> None:
+    from gssr.report.pdf.document import CREATOR, render
+
+    paths = _report_paths(analysis.runs, output)
+    for target in paths:
+        outputs.check_replaceable(target, CREATOR.encode(), force)
+    folders = [{file.parent for file in each.paths} for each in analysis.runs]
+    for each, its_folders, target in zip(analysis.runs, folders, paths, strict=True):
+        # An unreadable file cannot say which run it belongs to, but its folder tells which it does not.
+        others = set().union(*folders) - its_folders
+        unreadable = [error for error in analysis.unreadable if Path(error.path).parent not in others]
+        outputs.write(target, render(each, unreadable))
+        print(f"Report: {target}", file=screen, flush=True)
+
+
+def _report_paths(runs: "list[Run]", output: Path) -> list[Path]:
+    """A name depends on its run alone, so that a report replaces its earlier self and no other."""
+    from gssr.report.headline import started
+    from gssr.store.append import safe_name
+
+    names_a_file = output.suffix.lower() == ".pdf" and not output.is_dir()
+    if names_a_file and len(runs) == 1:
+        return [output]
+    paths = []
+    for each in runs:
+        header, place = each.header, each.header.placement
+        parts = [
+            output.stem if names_a_file else "gssr",
+            safe_name(header.label or header.run_id),
+            safe_name(".".join(filter(None, [place.job, place.step]))),
+            # The suffix comes from the microseconds, as launches can start in the same second.
+            f"{started(each):%Y%m%d-%H%M%S}-{round(each.start_unix_s * 1e6) % 4096:03x}",
+        ]
+        paths.append((output.parent if names_a_file else output) / ("_".join(filter(None, parts)) + ".pdf"))
+    return paths

@@ -1,0 +1,1 @@
+"""Summaries as terminal text, JSON and PDF. Nothing here computes a result."""

@@ -1,0 +1,70 @@
+"""The words that the terminal summary and the PDF's first page share."""
+
+import shlex
+import unicodedata
+from datetime import datetime, timezone
+
+from gssr.analysis.result import Run
+from gssr.analysis.wording import count, percent
+
+SIMULATED = "SIMULATED: the GPU readings come from a model, not from a GPU."
+_BASES = {"gpu_util": "GPU utilisation", "gr_active": "engine activity"}
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters spelled out, so that it cannot steer a terminal or a page."""
+    return "".join(
+        ascii(character)[1:-1] if unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp") else character
+        for character in text
+    )
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def title(run: Run) -> str:
+    return run.header.label or run.header.run_id or shorten(command(run), 60)
+
+
+def command(run: Run) -> str:
+    """Quoted only where a shell would need it."""
+    words = run.header.command
+    return " ".join(word if word.isalnum() else shlex.quote(word) for word in words)
+
+
+def started(run: Run) -> datetime:
+    return datetime.fromtimestamp(run.start_unix_s, timezone.utc)
+
+
+def identity(run: Run) -> str:
+    place = run.header.placement
+    parts = [f"job {place.job}"] if place.job else []
+    if array := place.allocation.get("SLURM_ARRAY_JOB_ID"):
+        parts.append(f"array task {array}_{place.allocation.get('SLURM_ARRAY_TASK_ID', '?')}")
+    if place.step:
+        parts.append(f"step {place.step}")
+    if place.restart:
+        parts.append(f"restart {place.restart}")
+    found = len(run.paths)
+    parts.append(count(found, "rank") if found == run.ranks_expected else f"{found} of {run.ranks_expected} ranks")
+    parts.append(count(len(run.nodes), "node"))
+    parts.append(f"{started(run):%Y-%m-%d %H:%M:%S} UTC")
+    return ", ".join(parts)
+
+
+def score(run: Run) -> tuple[str, str]:
+    """The figure and what it means."""
+    if run.score is None:
+        return "No score", "No GPU activity was recorded."
+    if run.score.is_upper_bound:
+        return (
+            f"at most {percent(run.score.value)}",
+            f"of the GPU time did work: an upper bound from {_BASES[run.score.basis]}, which counts any kernel as "
+            "a busy GPU.",
+        )
+    return percent(run.score.value), "of the GPU time did work, measured as SM activity."
+
+
+def gpu_models(run: Run) -> str:
+    return ", ".join(dict.fromkeys(gpu.device.name for gpu in run.gpus))

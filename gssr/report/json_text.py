@@ -1,0 +1,96 @@
+"""`analyze --json`. Keys may be added; none is renamed, removed or given a new meaning."""
+
+import json
+import math
+from typing import Any
+
+from gssr.analysis.result import Analysis, GpuSummary, Run
+from gssr.metrics import GPU_METRICS, HOST_METRICS, THROTTLE_BITS
+
+#: How every output starts, which tells it from other files.
+OPENING = '{\n "schema": 1,\n "runs": ['
+_MOST_MISSING_RANKS = 10_000
+
+
+def to_json(analysis: Analysis) -> str:
+    document = {
+        "schema": 1,
+        "runs": [_run(run) for run in analysis.runs],
+        "unreadable": [{"path": str(error.path), "reason": error.reason} for error in analysis.unreadable],
+    }
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _number(value: float | None, digits: int = 7) -> float | None:
+    """Samples are 32-bit floats, so further digits would be noise."""
+    return float(f"{value:.{digits}g}") if value is not None and math.isfinite(value) else None
+
+
+def _known(values: dict[str, float | None]) -> dict[str, float | None]:
+    return {name: _number(v, 15 if name == "mem_used_bytes" else 7) for name, v in values.items() if v is not None}
+
+
+def _run(run: Run) -> dict[str, Any]:
+    place, score = run.header.placement, run.score
+    missing = [rank for ranks in run.missing_ranks for rank in ranks[:_MOST_MISSING_RANKS]]
+    return {
+        "label": run.header.label or None,
+        "job": place.job,
+        "step": place.step,
+        "restart": place.restart,
+        "run_id": run.header.run_id or None,
+        "command": run.header.command,
+        "source": run.source,
+        "simulated": run.simulated,
+        "start_unix_s": round(run.start_unix_s, 3),
+        "duration_s": _number(run.duration_s),
+        "gpus_allocated": run.allocation.gpus,
+        "gpus_allocated_is_estimate": run.allocation.is_estimate,
+        "gpu_hours": _number(run.gpu_hours),
+        "coverage": _number(run.coverage),
+        "energy_j": _number(run.energy_j, 10),
+        "ranks": {
+            "expected": run.ranks_expected,
+            "found": len(run.paths),
+            "incomplete": len(run.incomplete_ranks),
+        },
+        "missing_ranks": missing[:_MOST_MISSING_RANKS],
+        "incomplete_ranks": run.incomplete_ranks,
+        "exit_codes": {str(rank): code for rank, code in run.exit_codes.items()},
+        "score": _number(score.value) if score else None,
+        "score_basis": score.basis if score else None,
+        "mean": _known({name: run.mean(name) for name in GPU_METRICS}),
+        "host_mean": _known({name: run.host_mean(name) for name in HOST_METRICS}),
+        "gpus": [_gpu(gpu) for gpu in run.gpus],
+        "notes": run.notes,
+        "events": [
+            {
+                "time_s": round(e.time_s, 3),
+                "kind": e.kind,
+                "subject": e.subject,
+                "text": e.text,
+                "where": e.places,
+            }
+            for e in run.occurrences
+        ],
+    }
+
+
+def _gpu(gpu: GpuSummary) -> dict[str, Any]:
+    device = gpu.device
+    mig = {"parent": device.mig_parent, "instance": device.mig_instance, "share": _number(device.mig_share)}
+    return {
+        "host": gpu.host,
+        "index": device.index,
+        "uuid": device.uuid,
+        "name": device.name,
+        "mig": mig if device.mig_parent else None,
+        "rank": gpu.rank,
+        "recorded_by": gpu.recorded_by,
+        "samples": gpu.samples,
+        "recorded_s": _number(gpu.recorded_s),
+        "energy_j": _number(gpu.energy.joules, 10) if gpu.energy else None,
+        "energy_basis": gpu.energy.basis if gpu.energy else None,
+        "mean": _known({name: gpu.series[name].mean for name in GPU_METRICS if name in gpu.series}),
+        "throttled": _known({cause: gpu.series[cause].mean for cause in THROTTLE_BITS if cause in gpu.series}),
+    }

@@ -1,0 +1,50 @@
+"""What all plots share: the time axis, the value scale, and lines that keep their gaps."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from gssr.analysis.result import Run, Series
+from gssr.analysis.tracks import Floats
+from gssr.report.units import time_scale
+
+_TICK_STEPS = [1, 2, 2.5, 5, 10]
+
+
+def matrix(run: Run, series: Iterable[dict[str, Series]], name: str) -> Floats:
+    """A row of bins for each GPU, rank or node; NaN where it has no reading."""
+    blank = np.full(len(run.edges) - 1, np.nan)
+    return np.array([metrics[name].bins if name in metrics else blank for metrics in series], float)
+
+
+def ignoring_gaps(function: Callable[..., Any], *arguments: Any, **options: Any) -> Floats:
+    """For numpy's nan functions, which warn of a bin that is all gap."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        return np.asarray(function(*arguments, **options))
+
+
+def time_axis(axes: Any, run: Run, ticks: int) -> Floats:
+    """Gives the bins' edges in the axis's unit."""
+    factor, unit = time_scale(run.duration_s)
+    axes.set_xlim(0, run.edges[-1] * factor)
+    axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 3, 5, 6, 10] if unit != "s" else [1, 2, 5, 10]))
+    axes.set_xlabel(f"time ({unit})", labelpad=2)
+    return run.edges * factor
+
+
+def value_ticks(top: float, ticks: int) -> list[float]:
+    """From 0 to no more than `top`."""
+    return [float(t) for t in MaxNLocator(ticks, steps=_TICK_STEPS).tick_values(0, top) if 0 <= t <= top * 1.0001]
+
+
+def label_ticks(axis: Any, ticks: list[float]) -> None:
+    axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+
+
+def steps(edges: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Each bin as a level stretch, so that a lone sample between two gaps still shows."""
+    return np.repeat(edges, 2)[1:-1], np.repeat(values, 2)

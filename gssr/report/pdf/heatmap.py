@@ -1,0 +1,144 @@
+"""GPU × time, with the mean over GPUs above and each GPU's mean beside it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from reportlab.platypus import Flowable, KeepTogether
+
+from gssr.analysis.result import Run
+from gssr.analysis.tracks import Floats
+from gssr.metrics import GPU_METRICS
+from gssr.report.headline import shorten
+from gssr.report.pdf import style
+from gssr.report.pdf.axes import ignoring_gaps, label_ticks, matrix, steps, time_axis, value_ticks
+from gssr.report.pdf.plot import Plot, add_axes
+from gssr.report.units import scale_for
+
+#: The main metrics, with how to read each.
+READINGS = {
+    "sm_active": "Bright is work. A dark row is a GPU left out; a dark column is a pause of the whole job.",
+    "gpu_util": "Bright only means that some kernel ran; where SM activity is dark, the GPU waited or ran tiny ones.",
+    "gr_active": "Bright only means that some kernel ran, however small.",
+    "tensor_active": "Bright is matrix work on the tensor cores; dark under bright SM activity means other work.",
+    "dram_active": "Bright is heavy memory traffic; about 80% is the most that programs reach.",
+    "mem_used_bytes": "The scale ends at the GPU's size; rows that brighten steadily will run out of memory.",
+    "power_w": "The scale ends at the power limit; a GPU that works hard draws close to it.",
+}
+#: More GPUs than this share rows, since a row would be thinner than a pixel.
+_MOST_ROWS = 512
+_TOP, _BOTTOM, _SIDE, _SPACE, _ABOVE = 20.0, 24.0, 56.0, 7.0, 30.0
+_LABEL_PITCH = 8.5
+
+
+@dataclass
+class _Cells:
+    values: Floats
+    #: Allocated, with no rank that could use it.
+    idle: "np.ndarray[Any, Any]"
+    means: Floats
+    labels: list[str]
+    gpus_per_row: int
+
+
+def heatmap(run: Run, name: str, tallest: float = 230.0) -> Flowable:
+    cells = _cells(run, name)
+    height = min(max(12.0 * len(cells.values), 26.0), 96.0 + len(cells.values), tallest)
+    plot = Plot(
+        style.WIDTH,
+        _TOP + _ABOVE + _SPACE + height + _BOTTOM,
+        lambda figure: _paint(figure, run, name, cells, height),
+    )
+    words = [READINGS[name]]
+    if (np.isnan(cells.values) & ~cells.idle).any():
+        words.append("Grey: no reading.")
+    if cells.idle.any():
+        words.append("Peach: allocated, with no rank on it.")
+    if cells.gpus_per_row > 1:
+        words.append(f"A row is the mean of {cells.gpus_per_row} GPUs.")
+    return KeepTogether([plot, style.caption(" ".join(words))])
+
+
+def _cells(run: Run, name: str) -> _Cells:
+    unseen = [f"{node}: unseen" for node, number in run.allocation.unseen.items() for _ in range(min(number, 64))]
+    series = [*(gpu.series for gpu in run.gpus), *({} for _ in unseen)]
+    values = matrix(run, series, name)
+    since = [run.allocation.idle_from.get(gpu.device.uuid, math.inf) for gpu in run.gpus] + [0.0] * len(unseen)
+    idle = np.isnan(values) & (run.edges[1:] > np.array(since)[:, None])
+    means = np.array([metrics[name].mean if name in metrics else np.nan for metrics in series])
+    labels = [gpu.label for gpu in run.gpus] + unseen
+    if (size := math.ceil(len(labels) / _MOST_ROWS)) == 1:
+        return _Cells(values, idle, means, labels, 1)
+
+    def pooled(array: Any) -> Floats:
+        return np.array([ignoring_gaps(np.nanmean, array[i : i + size], axis=0) for i in range(0, len(array), size)])
+
+    return _Cells(pooled(values), np.isnan(pooled(values)) & (pooled(idle) > 0), pooled(means), labels[::size], size)
+
+
+def limit_of(run: Run, name: str) -> float | None:
+    """The largest that the GPUs allow, for the metrics that have one."""
+    attribute = {
+        "mem_used_bytes": "mem_total_bytes",
+        "power_w": "power_limit_w",
+        "sm_clock_mhz": "max_sm_clock_mhz",
+    }
+    limits = (getattr(gpu.device, attribute[name]) for gpu in run.gpus) if name in attribute else ()
+    return max((limit for limit in limits if limit > 0), default=None)
+
+
+def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) -> None:
+    metric = GPU_METRICS[name]
+    largest = float(np.nan_to_num(cells.values).max())
+    top = 1.0 if metric.unit == "fraction" else max(limit_of(run, name) or 0.0, largest) or 1.0
+    factor, unit = scale_for(metric.unit, top)
+    top *= factor
+    labels = [_shorten_middle(label) for label in cells.labels]
+    left = max(44.0, 6 + max(style.font(style.REGULAR).stringWidth(label, 7) for label in labels))
+    width, rows = style.WIDTH - left - _SPACE - _SIDE - 6, len(labels)
+    ticks = [0.0, 50.0, 100.0] if metric.unit == "fraction" else value_ticks(top, 2)
+    figure.text(0, 1 - 10 / figure.bbox.height, f"{metric.title} ({unit})", size=9.5, weight="bold")
+
+    main = add_axes(figure, left, _BOTTOM, width, height)
+    edges = time_axis(main, run, 10)
+    colours = matplotlib.colormaps[style.COLOUR_MAP](np.nan_to_num(cells.values) * factor / top)
+    colours[np.isnan(cells.values)] = to_rgba(style.GAP)
+    colours[cells.idle] = to_rgba(style.IDLE)
+    main.imshow(colours, extent=(0, edges[-1], rows, 0), aspect="auto", interpolation="nearest")
+    # A power of two keeps the labels on the same GPU of each node.
+    labelled = range(0, rows, 2 ** max(0, math.ceil(math.log2(rows * _LABEL_PITCH / height))))
+    main.set_yticks([row + 0.5 for row in labelled], [labels[row] for row in labelled])
+    main.spines[:].set_visible(False)
+
+    above = add_axes(figure, left, _BOTTOM + height + _SPACE, width, _ABOVE)
+    x, y = steps(edges, ignoring_gaps(np.nanmean, cells.values, axis=0) * factor)
+    above.fill_between(x, y, color=style.BLUE, alpha=0.2, linewidth=0)
+    above.plot(x, y, color=style.BLUE, linewidth=0.7, clip_on=False)
+    above.set(xlim=(0, edges[-1]), ylim=(0, top), xticks=[])
+    label_ticks(above.yaxis, ticks)
+    above.set_ylabel(f"mean\n({unit})", labelpad=2, size=6.5)
+
+    beside = add_axes(figure, left + width + _SPACE, _BOTTOM, _SIDE, height)
+    if rows <= 64:
+        beside.barh(np.arange(rows) + 0.5, cells.means * factor, height=0.75, color=style.BLUE, linewidth=0)
+    else:
+        beside.fill_betweenx(*steps(np.arange(rows + 1.0), cells.means * factor), color=style.BLUE, linewidth=0)
+    beside.set(xlim=(0, top), ylim=(rows, 0), yticks=[])
+    label_ticks(beside.xaxis, ticks)
+    beside.set_xlabel(f"GPU's mean ({unit})", labelpad=2, size=6.5)
+
+    key = add_axes(figure, left + width + _SPACE, _BOTTOM + height + _SPACE + 14, _SIDE, 7)
+    key.imshow(np.linspace(0, 1, 64)[None], style.COLOUR_MAP, extent=(0, top, 0, 1), aspect="auto")
+    key.set(yticks=[])
+    key.spines[:].set_visible(False)
+    label_ticks(key.xaxis, ticks)
+    key.set_title(f"colour ({unit})", size=6.5, weight="normal", color=style.MUTED, pad=3)
+
+
+def _shorten_middle(label: str) -> str:
+    """Long host names differ at their end, and the GPU's index is there too."""
+    return label if len(label) <= 22 else shorten(label, 9) + label[-13:]

@@ -1,0 +1,128 @@
+"""A matplotlib figure on a ReportLab page, as vectors and real text.
+
+Neither library can take the other's output, so this is a small matplotlib renderer that draws on the page.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib.style
+from matplotlib.backend_bases import RendererBase
+from matplotlib.figure import Figure
+from matplotlib.path import Path
+from PIL import Image
+from reportlab.lib.utils import ImageReader
+from reportlab.platypus import Flowable
+
+from gssr.report.pdf import style
+
+#: Pixels per point in heatmaps.
+_MAGNIFICATION = 3.0
+_CAPS = {"butt": 0, "round": 1, "projecting": 2}
+
+
+class Plot(Flowable):
+    def __init__(self, width: float, height: float, paint: Callable[[Figure], None]) -> None:
+        super().__init__()
+        self.width, self.height, self._paint = width, height, paint
+
+    def draw(self) -> None:
+        # A user's matplotlibrc must not change the report.
+        with matplotlib.style.context(["default", style.PLOT_SETTINGS]):
+            figure = Figure((self.width / 72, self.height / 72), dpi=72, frameon=False)
+            self._paint(figure)
+            figure.draw(_Renderer(self.canv, self.width, self.height))
+
+
+def add_axes(figure: Figure, left: float, bottom: float, width: float, height: float) -> Any:
+    """Placed in points, so that plots line up with each other."""
+    across, up = figure.bbox.width, figure.bbox.height
+    return figure.add_axes((left / across, bottom / up, width / across, height / up))
+
+
+class _Renderer(RendererBase):
+    def __init__(self, canvas: Any, width: float, height: float) -> None:
+        super().__init__()
+        self._canvas, self.width, self.height = canvas, width, height
+
+    def get_canvas_width_height(self) -> tuple[float, float]:
+        return self.width, self.height
+
+    def flipy(self) -> bool:
+        return False
+
+    def get_image_magnification(self) -> float:
+        return _MAGNIFICATION
+
+    def option_image_nocomposite(self) -> bool:
+        return True
+
+    def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> tuple[float, float, float]:
+        name, size = _font_name(prop), prop.get_size_in_points()
+        return style.font(name).stringWidth(style.drawable(s, name), size), 0.97 * size, 0.21 * size
+
+    def draw_text(
+        self,
+        gc: Any,
+        x: float,
+        y: float,
+        s: str,
+        prop: Any,
+        angle: float,
+        ismath: Any = False,
+        mtext: Any = None,
+    ) -> None:
+        canvas, name = self._canvas, _font_name(prop)
+        words = style.drawable(s, name)
+        canvas.saveState()
+        canvas.setFont(name, prop.get_size_in_points())
+        canvas.setFillColorRGB(*gc.get_rgb()[:3])
+        canvas.translate(x, y)
+        canvas.rotate(angle)
+        canvas.drawString(0, 0, words)
+        canvas.restoreState()
+
+    def draw_image(self, gc: Any, x: float, y: float, im: Any, transform: Any = None) -> None:
+        height, width = im.shape[:2]
+        self._begin(gc)
+        image = ImageReader(Image.fromarray(im[::-1, :, :3].copy()))
+        self._canvas.drawImage(image, x, y, width / _MAGNIFICATION, height / _MAGNIFICATION)
+        self._canvas.restoreState()
+
+    def draw_path(self, gc: Any, path: Any, transform: Any, rgbFace: Any = None) -> None:
+        canvas = self._canvas
+        outline, drawn = canvas.beginPath(), False
+        for points, code in path.iter_segments(transform, curves=False, simplify=False):
+            if code == Path.CLOSEPOLY:
+                outline.close()
+            else:
+                (outline.moveTo if code == Path.MOVETO else outline.lineTo)(*points.round(2).tolist())
+                drawn = True
+        edge = gc.get_rgb()
+        stroked = gc.get_linewidth() > 0 and edge[3] > 0
+        filled = rgbFace is not None and len(rgbFace) > 0 and (len(rgbFace) == 3 or rgbFace[3] > 0)
+        if not (drawn and (stroked or filled)):
+            return
+        self._begin(gc)
+        if filled:
+            canvas.setFillColorRGB(*map(float, rgbFace))
+        if stroked:
+            canvas.setStrokeColorRGB(*map(float, edge))
+            canvas.setLineWidth(float(gc.get_linewidth()))
+            canvas.setLineCap(_CAPS[gc.get_capstyle()])
+            canvas.setLineJoin(1)
+            if (dashes := gc.get_dashes()[1]) is not None:
+                canvas.setDash([float(length) for length in dashes])
+        canvas.drawPath(outline, stroke=stroked, fill=filled)
+        canvas.restoreState()
+
+    def _begin(self, gc: Any) -> None:
+        self._canvas.saveState()
+        if (box := gc.get_clip_rectangle()) is not None:
+            outline = self._canvas.beginPath()
+            outline.rect(*map(float, box.bounds))
+            self._canvas.clipPath(outline, stroke=0)
+
+
+def _font_name(properties: Any) -> str:
+    return style.BOLD if properties.get_weight() == "bold" else style.REGULAR

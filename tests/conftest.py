@@ -1,0 +1,38 @@
+import os
+
+import pytest
+
+from tests.support import standins
+from tests.support.command import Shell
+
+
+@pytest.fixture(scope="session")
+def builds(tmp_path_factory):
+    standins.build(folder := tmp_path_factory.mktemp("standins"))
+    return folder
+
+
+@pytest.fixture
+def shell(tmp_path, builds):
+    """On a machine with no driver, until `driver` gives it one."""
+    shell = Shell(tmp_path)
+    shell.env["LD_LIBRARY_PATH"] = str(builds / "absent")
+    yield shell
+    shell.close()
+
+
+@pytest.fixture
+def driver(shell, builds):
+    """Four H100s, unless the test sets otherwise."""
+    driver = standins.Driver(builds, shell.folder, shell.env)
+    yield driver
+    assert driver.log("misuse") == []
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where everything is installed, as in CI, a skipped test is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("GSSR_FORBID_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped, but GSSR_FORBID_SKIPS is set: {report.longrepr}"
+    return report

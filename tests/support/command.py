@@ -1,0 +1,148 @@
+"""Running the installed command as a user would, and reading what it leaves."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pypdf
+import pytest
+
+BIN = Path(sys.executable).parent
+GSSR = str(BIN / "gssr")
+PYTHON = sys.executable
+#: Only a test that is about to fail waits this long.
+PATIENCE_S = 60
+#: A job that runs until `Shell.finish` ends it.
+UNTIL_DONE = ["sh", "-c", "while [ ! -e done ]; do sleep 0.05; done"]
+
+
+def wait_for(condition, what="the condition"):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.03)
+    return result
+
+
+def require(*programs):
+    if missing := [program for program in programs if not shutil.which(program)]:
+        pytest.skip(f"needs {', '.join(missing)}")
+
+
+def require_namespaces():
+    require("unshare")
+    if os.geteuid() or subprocess.run(["unshare", "--pid", "--mount", "--fork", "true"], check=False).returncode:
+        pytest.skip("needs root, to make namespaces")
+
+
+def table(path, name):
+    """Through h5py alone, as the format's documentation says."""
+    with h5py.File(path, "r", swmr=True, locking=False) as file:
+        return file[name][:]
+
+
+def pdf_text(path):
+    return " ".join(" ".join(page.extract_text() for page in pypdf.PdfReader(path).pages).split())
+
+
+def descendants(pid):
+    """Names by process id."""
+    found = {}
+    for task in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            before, _, after = task.read_text().rpartition(") ")
+            found[int(task.parent.name)] = (int(after.split()[1]), before.partition("(")[2])
+    tree = {pid: ""}
+    while new := {child: name for child, (parent, name) in found.items() if parent in tree and child not in tree}:
+        tree |= new
+    del tree[pid]
+    return tree
+
+
+def state(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except OSError:
+        return "Z"
+
+
+def _no_constant(name):
+    raise AssertionError(f"{name} is not JSON")
+
+
+class Shell:
+    """A working folder with a clean environment."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {"PATH": f"{BIN}:{os.environ['PATH']}", "LANG": "C.UTF-8", "HOME": os.environ.get("HOME", "/")}
+        self._started = []
+
+    def start(self, *command, env=None, **options):
+        defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        defaults |= {"text": True, "start_new_session": True, "cwd": self.folder}
+        environment = {name: str(value) for name, value in (self.env | (env or {})).items() if value is not None}
+        self._started.append(subprocess.Popen(command, env=environment, **defaults | options))
+        return self._started[-1]
+
+    def run(self, *command, status=0, input=None, **options):
+        process = self.start(*command, **options, **({"stdin": subprocess.PIPE} if input else {}))
+        return self.wait(process, status, input)
+
+    def wait(self, process, status=0, input=None):
+        out, err = process.communicate(input, timeout=2 * PATIENCE_S)
+        assert status is None or process.returncode == status, (process.returncode, out, err)
+        assert "Traceback" not in str(err)
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+    def gssr(self, *arguments, **options):
+        return self.run(GSSR, *arguments, **options)
+
+    def begin(self, *options, job=UNTIL_DONE, **more):
+        return self.start(GSSR, "profile", "-t", "120", *options, "--", *job, **more)
+
+    def finish(self, *processes):
+        (self.folder / "done").touch()
+        results = [self.wait(process) for process in processes]
+        (self.folder / "done").unlink()
+        return results[0]
+
+    def record(self, *options, seconds=1.2, **more):
+        return self.wait(self.begin(*options, job=["sleep", str(seconds)], **more))
+
+    def files(self):
+        return sorted((self.folder / "profile_out").glob("*/*.h5"))
+
+    def wait_for_rows(self, condition=len, files=1, name="gpu"):
+        """Until that many files have rows that satisfy `condition`."""
+        wait_for(lambda: sum(bool(np.any(condition(table(f, name)))) for f in self.files()) >= files, "rows")
+
+    def runs(self, *inputs):
+        output = self.gssr("analyze", *(inputs or ["profile_out"]), "--json", "-").stdout
+        return json.loads(output, parse_constant=_no_constant)["runs"]
+
+    def only_run(self, *inputs):
+        (run,) = self.runs(*inputs)
+        return run
+
+    def report(self, *inputs):
+        """The text of the only run's PDF."""
+        self.gssr("analyze", *(inputs or ["profile_out"]), "--report", "-o", "report.pdf")
+        return pdf_text(self.folder / "report.pdf")
+
+    def close(self):
+        for process in self._started:
+            # Each was started as the leader of its own group.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
+                stream.close()

@@ -1,0 +1,63 @@
+"""Building the C stand-ins for NVIDIA's libraries, and setting what they report."""
+
+import os
+import subprocess
+import time
+from importlib.metadata import files
+from pathlib import Path
+
+SOURCES = Path(__file__).parent.parent / "standins"
+BUILDS = {
+    "nvml": ("libnvidia-ml.so.1", "nvml.c"),
+    "old_nvml": ("libnvidia-ml.so.1", "nvml.c", "-DOLD_DRIVER"),
+    "cuda": ("libcuda.so.1", "cuda.c"),
+    "dcgm3": ("libdcgm.so.3", "dcgm.c", "-DMAJOR=3"),
+    "dcgm4": ("libdcgm.so.4", "dcgm.c", "-DMAJOR=4"),
+}
+
+
+def build(folder):
+    header = next(file.locate() for file in files("nvidia-nvml-dev") if file.name == "nvml.h")
+    for name, (library, source, *options) in BUILDS.items():
+        (folder / name).mkdir()
+        compiler = [os.environ.get("CC", "gcc"), "-shared", "-fPIC", "-O1", "-Werror=implicit-function-declaration"]
+        paths = [f"-I{Path(header).parent}", str(SOURCES / source), "-o", str(folder / name / library)]
+        subprocess.run([*compiler, *options, *paths], check=True)
+    # Files that fail to load, so that no test reaches the libraries of a machine that has real ones.
+    (folder / "absent").mkdir()
+    for library, *_ in BUILDS.values():
+        (folder / "absent" / library).touch()
+
+
+def uuid(gpu, node=0, instance=-1):
+    return f"{'GPU' if instance < 0 else 'MIG'}-ab{node:04x}{gpu:02x}-0000-4000-8000-{instance + 1:012x}"
+
+
+class Driver:
+    """The stand-ins of one test. A change takes effect at once, also in a running recording."""
+
+    def __init__(self, builds, folder, env):
+        self._builds, self._env = builds, env
+        self.config, self._log = folder / "standin.conf", folder / "standin.log"
+        self._settings = {"*.epoch": time.monotonic()}
+        env.update(STANDIN_CONFIG=str(self.config), STANDIN_LOG=str(self._log))
+        self.use("nvml")
+        self.set()
+
+    def use(self, *names):
+        self._env["LD_LIBRARY_PATH"] = ":".join(str(self._builds / name) for name in (*names, "absent"))
+
+    def set(self, gpu="*", **settings):
+        self._settings.update({f"{gpu}.{key}": value for key, value in settings.items()})
+        lines = "".join(f"{key}={value}\n" for key, value in self._settings.items() if value is not None)
+        draft = self.config.with_suffix(".new")
+        draft.write_bytes(lines.encode(errors="surrogateescape"))
+        draft.replace(self.config)
+
+    def set_each(self, key, values):
+        for gpu, value in enumerate(values):
+            self.set(gpu, **{key: value})
+
+    def log(self, prefix=""):
+        lines = self._log.read_text().splitlines() if self._log.exists() else []
+        return [line for line in lines if line.startswith(prefix)]

@@ -1,0 +1,100 @@
+"""Run files with chosen values, written by the real writer, for runs too long or large to record in a test."""
+
+import numpy as np
+
+from gssr.store.append import RunFileWriter, new_path
+from gssr.store.header import Header, Placement
+from gssr.store.schema import SOURCES, TABLES, blank
+
+START = 1_800_000_000.0
+
+
+def rows_of(table, times, period, values):
+    rows = np.empty(len(times), [(column.name, column.dtype) for column in TABLES[table]])
+    for column in TABLES[table]:
+        rows[column.name] = blank(column.dtype)
+    rows["time"], rows["interval_s"], rows["whole"] = times, period, 1
+    for name, value in values.items():
+        rows[name] = value(times) if callable(value) else value
+    return rows
+
+
+def write_rank(
+    folder, gpus, seconds=10.0, start=0.0, period=0.5, exit_code=0, host=None, events=(), header=None, **place
+):
+    """`gpus` maps an index to metrics, each a number or a function of the time since the rank's start.
+
+    Beside metrics a GPU may have `period` and `times`. With no `exit_code` the file has no end.
+    """
+    placement = Placement(**{"node": "n1", "launcher": "slurm", "job": "7", "step": "0", "rank": 0, **place})
+    details = {"command": ["python", "train.py"], "gssr_version": "1.0.0", **(header or {})}
+    full_header = Header(placement, START + start, period, **details)
+    writer = RunFileWriter(path := new_path(folder, full_header), full_header)
+    source = "simulate" if full_header.requested_source == "simulate" else "gpm"
+    parts = []
+    for number, (index, metrics) in enumerate(gpus.items()):
+        values = dict(metrics)
+        its_period = values.pop("period", period)
+        times = np.asarray(values.pop("times", np.arange(1, int(seconds / its_period + 1e-9) + 1) * its_period))
+        device = {
+            "uuid": f"GPU-{placement.node}-{index}",
+            "index": index,
+            "name": "Test GPU",
+            "own": its_period == period,
+        }
+        writer.add("devices", {"time": 0.01, "mem_total_bytes": 80 * 2**30, "power_limit_w": 700, **device})
+        parts.append(
+            rows_of("gpu", times, its_period, values | {"device": number, "source": SOURCES.index(source) + 1})
+        )
+    if parts:
+        rows = np.concatenate(parts)
+        writer.extend("gpu", rows[np.argsort(rows["time"], kind="stable")])
+    writer.extend("host", rows_of("host", np.arange(1, int(seconds / period) + 1) * period, period, host or {}))
+    ending = [] if exit_code is None else [{"kind": "exit", "code": exit_code}, {"kind": "closed"}]
+    for event in [{"time": 0.01, "kind": "gpus_seen", "code": len(gpus)}, *events, *ending]:
+        writer.add("events", {"time": seconds, **event})
+    writer.close()
+    return path
+
+
+def write_training_run(folder, nodes, gpus_per_node, seconds, period, label="synthetic"):
+    """A job with start-up, regular pauses, a slow GPU, a gap and a killed rank, labelled as simulated."""
+    size = nodes * gpus_per_node
+    for rank in range(size):
+        random = np.random.default_rng(rank)
+        level = 0.35 if rank == size // 3 and size > 1 else random.uniform(0.75, 0.85)
+
+        def load(times, level=level, random=random):
+            working = (times > 0.06 * seconds) & (times / seconds % 0.2 < 0.185)
+            return working * np.clip(level + random.normal(0, 0.03, len(times)), 0, 1)
+
+        metrics = {
+            "sm_active": load,
+            "gpu_util": lambda t, load=load: np.minimum(1, 3 * load(t)),
+            "tensor_active": lambda t, load=load: 0.55 * load(t),
+            "dram_active": lambda t, load=load: 0.4 * load(t),
+            "mem_used_bytes": lambda t: np.minimum(t / seconds * 20, 1) * 55 * 2**30,
+            "power_w": lambda t, load=load: 80 + 650 * load(t),
+            "temp_c": lambda t, load=load: 40 + 30 * load(t),
+            "nvlink_tx_bytes_s": lambda t, load=load: 6e10 * load(t),
+            "throttle_mask": 0,
+        }
+        if rank == size // 2 and size > 1:
+            times = np.arange(1, int(seconds / period)) * period
+            metrics["times"] = times[np.abs(times / seconds - 0.5) > 0.05]
+        killed = rank == size - 1 and size > 1
+        write_rank(
+            folder,
+            {rank % gpus_per_node: metrics},
+            seconds * (0.8 if killed else 1),
+            start=random.uniform(0, 0.2),
+            period=period,
+            exit_code=None if killed else 0,
+            host={"cpu_cores": lambda t, load=load: 1 + 6 * load(t), "cpus_allowed": 8, "net_rx_bytes_s": 2e8},
+            header={"label": label, "requested_source": "simulate"},
+            node=f"nid{rank // gpus_per_node + 1:06}",
+            rank=rank,
+            size=size,
+            local_size=gpus_per_node,
+            gpus_on_node=gpus_per_node,
+        )
