@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.support import slurm as slurm_support
 from tests.support import standins
 from tests.support.command import Shell
 
@@ -27,6 +28,13 @@ def driver(shell, builds):
     driver = standins.Driver(builds, shell.folder, shell.env)
     yield driver
     assert driver.log("misuse") == []
+
+
+@pytest.fixture
+def slurm(shell, driver):
+    """GPU N of each node has an SM activity of 20 (N + 1) percent."""
+    driver.set_each("sm", [20, 40, 60, 80])
+    return slurm_support.cluster(shell)
 
 
 @pytest.hookimpl(wrapper=True)

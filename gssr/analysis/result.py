@@ -164,6 +164,10 @@ class Run:
         known = [gpu.energy.joules for gpu in self.gpus if gpu.energy]
         return sum(known) if known else None
 
+    @property
+    def energy_is_estimate(self) -> bool:
+        return any(gpu.energy and gpu.energy.basis == "power" for gpu in self.gpus)
+
     def mean(self, name: str) -> float | None:
         """Of a GPU metric, over the recorded time."""
         return overall_mean((gpu.series for gpu in self.gpus), name)

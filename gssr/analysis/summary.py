@@ -44,7 +44,7 @@ def summarise(files: RunFiles) -> Run:
         ranks_expected=files.expected,
         missing_ranks=files.missing_ranks(),
         incomplete_ranks=[rank for file, rank in ranked if not file.closed],
-        growing_ranks=[rank for file, rank in ranked if not file.closed and file.recently_written],
+        growing_ranks=[rank for file, rank in ranked if file.may_be_growing(files.start + files.duration_s)],
         rank_ends={rank: file.end - files.start for file, rank in ranked},
         exit_codes={rank: event.code for file, rank in ranked if (event := file.first(Kind.EXIT))},
         nodes=sorted({file.header.placement.node for file in files.files}, key=_natural),

@@ -66,5 +66,15 @@ def score(run: Run) -> tuple[str, str]:
     return percent(run.score.value), "of the GPU time did work, measured as SM activity."
 
 
+def spread(run: Run) -> str:
+    """Names the least and the most active GPU, where they differ."""
+    basis = run.score.basis if run.score else ""
+    means = sorted((gpu.series[basis].mean, gpu.label) for gpu in run.gpus if basis in gpu.series)
+    if not means or means[-1][0] - means[0][0] < 0.01:
+        return ""
+    (low, least), (high, most) = means[0], means[-1]
+    return f"The least active GPU is {least} at {percent(low)}; the most active is {most} at {percent(high)}."
+
+
 def gpu_models(run: Run) -> str:
     return ", ".join(dict.fromkeys(gpu.device.name for gpu in run.gpus))

@@ -47,11 +47,11 @@ def _rows(run: Run) -> list[tuple[str, str]]:
             if (value := run.mean(name)) is not None
         ]
         rows += [
-            ("GPUs", f"{headline.gpu_models(run)}, read through {run.source}"),
+            ("GPUs", f"{headline.gpu_models(run)} (source: {run.source}). {headline.spread(run)}"),
             ("Means", ", ".join(means)),
         ]
     if run.energy_j is not None:
-        rows.append(("Energy", energy(run.energy_j)))
+        rows.append(("Energy", energy(run.energy_j) + " (estimate)" * run.energy_is_estimate))
     if (used := run.host_mean("cpu_cores")) is not None and (allowed := run.host_mean("cpus_allowed")):
         rows.append(("CPU", f"{used:.2f} of {allowed:.3g} allowed cores per rank"))
     rows += [("Note", note) for note in run.notes[:_MOST_NOTES]]

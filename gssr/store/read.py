@@ -85,6 +85,9 @@ class RunFile:
         ending = self.first(Kind.MAX_RUNTIME) or self.first(Kind.EXIT)
         return self.start + (ending.time if ending else self.last_time)
 
+    def may_be_growing(self, run_end: float) -> bool:
+        return not self.closed and self.recently_written and run_end - self.end < _GROWING_S
+
     def read(self, *tables: str) -> list[Rows]:
         """Whole tables, with every column that this version knows."""
         return _with_file(self.path, lambda file: [_rows(file, table) for table in tables])

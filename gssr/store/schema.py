@@ -37,7 +37,7 @@ class Kind(str, Enum):
 
 def _table(*columns: Column) -> tuple[Column, ...]:
     # A failed write leaves zeros. With a positive first and last column, a row torn anywhere shows.
-    return (Column("time", "<f8", "s"), *columns, Column("whole", "u1"))
+    return (Column("time", "<f8", "s"), *columns, Column("whole", "i1"))
 
 
 def _metrics(metrics: dict[str, Metric]) -> list[Column]:

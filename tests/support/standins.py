@@ -10,6 +10,7 @@ SOURCES = Path(__file__).parent.parent / "standins"
 BUILDS = {
     "nvml": ("libnvidia-ml.so.1", "nvml.c"),
     "old_nvml": ("libnvidia-ml.so.1", "nvml.c", "-DOLD_DRIVER"),
+    "system": ("system.so", "system.c"),
     "cuda": ("libcuda.so.1", "cuda.c"),
     "dcgm3": ("libdcgm.so.3", "dcgm.c", "-DMAJOR=3"),
     "dcgm4": ("libdcgm.so.4", "dcgm.c", "-DMAJOR=4"),
@@ -22,7 +23,7 @@ def build(folder):
         (folder / name).mkdir()
         compiler = [os.environ.get("CC", "gcc"), "-shared", "-fPIC", "-O1", "-Werror=implicit-function-declaration"]
         paths = [f"-I{Path(header).parent}", str(SOURCES / source), "-o", str(folder / name / library)]
-        subprocess.run([*compiler, *options, *paths], check=True)
+        subprocess.run([*compiler, *options, *paths, "-ldl"], check=True)
     # Files that fail to load, so that no test reaches the libraries of a machine that has real ones.
     (folder / "absent").mkdir()
     for library, *_ in BUILDS.values():
@@ -46,6 +47,10 @@ class Driver:
 
     def use(self, *names):
         self._env["LD_LIBRARY_PATH"] = ":".join(str(self._builds / name) for name in (*names, "absent"))
+
+    def disturb_system(self):
+        """Let `disk`, `snapshots` and `clock_jump` take effect."""
+        self._env["LD_PRELOAD"] = str(self._builds / "system" / "system.so")
 
     def set(self, gpu="*", **settings):
         self._settings.update({f"{gpu}.{key}": value for key, value in settings.items()})

@@ -36,14 +36,15 @@ def front_page(run: Run, notes: list[str]) -> list[Flowable]:
         Spacer(0, 12),
     ]
     if shown := heatmap_on_front(run):
-        parts.append(heatmap(run, shown, tallest=170.0 if len(notes) > 1 else 230.0))
-    parts += _means(run)
+        parts.append(heatmap(run, shown, row_height=24.0, tallest=260.0 - 24 * min(len(notes), MOST_NOTES)))
+    if spread := headline.spread(run):
+        parts.append(style.text(spread))
     if notes:
         parts.append(style.subheading("Notes"))
         parts += [note_paragraph(note) for note in notes[:MOST_NOTES]]
     if len(notes) > MOST_NOTES:
         parts.append(style.caption(f"{len(notes) - MOST_NOTES} more are under “How it was recorded”."))
-    return parts
+    return parts + _means(run)
 
 
 def heatmap_on_front(run: Run) -> str | None:
@@ -74,7 +75,7 @@ def _tiles(run: Run) -> Flowable:
         "duration": duration(run.duration_s),
         f"GPU-hours{estimated}": figure(run.gpu_hours),
         "accounted for": "–" if run.coverage is None else percent(run.coverage),
-        "GPU energy": energy(run.energy_j),
+        "GPU energy" + " (estimate)" * run.energy_is_estimate: energy(run.energy_j),
     }
     cells = [[style.text(value, 12, bold=True), style.text(name, 7, style.MUTED)] for name, value in tiles.items()]
     return style.grid([cells], [style.WIDTH / len(cells)] * len(cells), ("LEFTPADDING", *_WHOLE, 12))

@@ -15,7 +15,7 @@ from gssr.analysis.tracks import Floats
 from gssr.metrics import GPU_METRICS
 from gssr.report.headline import shorten
 from gssr.report.pdf import style
-from gssr.report.pdf.axes import ignoring_gaps, label_ticks, matrix, steps, time_axis, value_ticks
+from gssr.report.pdf.axes import ignoring_gaps, label_ticks, matrix, steps, time_axis
 from gssr.report.pdf.plot import Plot, add_axes
 from gssr.report.units import scale_for
 
@@ -30,7 +30,7 @@ READINGS = {
     "power_w": "The scale ends at the power limit; a GPU that works hard draws close to it.",
 }
 #: More GPUs than this share rows, since a row would be thinner than a pixel.
-_MOST_ROWS = 512
+_MOST_ROWS = 400
 _TOP, _BOTTOM, _SIDE, _SPACE, _ABOVE = 20.0, 24.0, 56.0, 7.0, 30.0
 _LABEL_PITCH = 8.5
 
@@ -45,9 +45,9 @@ class _Cells:
     gpus_per_row: int
 
 
-def heatmap(run: Run, name: str, tallest: float = 230.0) -> Flowable:
+def heatmap(run: Run, name: str, row_height: float = 11.0, tallest: float = 136.0) -> Flowable:
     cells = _cells(run, name)
-    height = min(max(12.0 * len(cells.values), 26.0), 96.0 + len(cells.values), tallest)
+    height = min(max(row_height * len(cells.values), 2.4 * row_height), tallest)
     plot = Plot(
         style.WIDTH,
         _TOP + _ABOVE + _SPACE + height + _BOTTOM,
@@ -96,11 +96,11 @@ def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) ->
     largest = float(np.nan_to_num(cells.values).max())
     top = 1.0 if metric.unit == "fraction" else max(limit_of(run, name) or 0.0, largest) or 1.0
     factor, unit = scale_for(metric.unit, top)
-    top *= factor
+    top = float(f"{top * factor:.3g}")
     labels = [_shorten_middle(label) for label in cells.labels]
     left = max(44.0, 6 + max(style.font(style.REGULAR).stringWidth(label, 7) for label in labels))
     width, rows = style.WIDTH - left - _SPACE - _SIDE - 6, len(labels)
-    ticks = [0.0, 50.0, 100.0] if metric.unit == "fraction" else value_ticks(top, 2)
+    ticks = [0.0, 50.0, 100.0] if metric.unit == "fraction" else [0.0, top]
     figure.text(0, 1 - 10 / figure.bbox.height, f"{metric.title} ({unit})", size=9.5, weight="bold")
 
     main = add_axes(figure, left, _BOTTOM, width, height)
@@ -113,6 +113,8 @@ def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) ->
     labelled = range(0, rows, 2 ** max(0, math.ceil(math.log2(rows * _LABEL_PITCH / height))))
     main.set_yticks([row + 0.5 for row in labelled], [labels[row] for row in labelled])
     main.spines[:].set_visible(False)
+    # A label at the very end would run into the side plot's 0.
+    main.set_xticks([tick for tick in main.get_xticks() if 0 <= tick < 0.97 * edges[-1]])
 
     above = add_axes(figure, left, _BOTTOM + height + _SPACE, width, _ABOVE)
     x, y = steps(edges, ignoring_gaps(np.nanmean, cells.values, axis=0) * factor)

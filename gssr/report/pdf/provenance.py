@@ -33,7 +33,7 @@ def provenance(run: Run, further_notes: list[str]) -> list[Flowable]:
     if missing := _missing(run):
         parts += [
             style.subheading("Metrics that are missing on some or all GPUs and nodes"),
-            _pairs(missing, 220),
+            _pairs(missing, 280),
         ]
     events = [event for event in run.occurrences if event.kind not in (Kind.DRIVER, Kind.NO_METRIC)]
     if events:

@@ -1,0 +1,14 @@
+"""A job that logs each signal it gets, and ends when a file named `done` appears."""
+
+import os
+import signal
+import sys
+
+if "--own-group" in sys.argv:
+    os.setpgid(0, 0)
+caught = {signal.Signals[f"SIG{name}"] for name in "HUP INT QUIT TERM USR1 USR2 ALRM WINCH XCPU ABRT RTMIN".split()}
+signal.pthread_sigmask(signal.SIG_BLOCK, caught)
+with open(f"signals{os.environ.get('SLURM_PROCID', '')}", "w", buffering=1) as log:
+    while not os.path.exists("done"):
+        if (info := signal.sigtimedwait(caught, 0.05)) and info.si_signo in caught:
+            print(signal.Signals(info.si_signo).name, file=log)
