@@ -36,7 +36,7 @@ _ALLOCATION_VARIABLES = (
 def find_placement(env: Environment) -> Placement:
     """The scheduler names the job; the innermost launcher names the rank."""
     allocation = {name: env[name] for name in _ALLOCATION_VARIABLES if name in env}
-    place = Placement(node=os.uname().nodename, allocation=allocation)
+    place = Placement(node=os.uname().nodename, node_cpus=os.cpu_count(), allocation=allocation)
     place = _first_of(env, place, _slurm, _pbs, _kubernetes)
     place = _first_of(env, place, _torchrun, _open_mpi, _pmi, _plain_rank)
     if place.nodes is None and place.size and place.local_size and place.size % place.local_size == 0:

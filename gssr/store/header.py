@@ -29,6 +29,8 @@ class Placement:
     local_size: int | None = None
     nodes: int | None = None
     gpus_on_node: int | None = None
+    #: All of the node's, whether or not the job has them.
+    node_cpus: int | None = None
     #: The few scheduler variables that describe the allocation.
     allocation: dict[str, str] = field(default_factory=dict)
 

@@ -24,6 +24,7 @@ class Kind(str, Enum):
 
     DRIVER = "driver"
     GPUS_SEEN = "gpus_seen"
+    FRAMEWORK = "framework"
     SOURCE_ON = "source_on"
     SOURCE_OFF = "source_off"
     NO_METRIC = "no_metric"
