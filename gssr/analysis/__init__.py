@@ -8,7 +8,7 @@ from gssr.analysis.result import Analysis, Run
 from gssr.analysis.runs import group_into_runs
 from gssr.analysis.summary import DamagedSamples, summarise
 from gssr.errors import UnreadableFile
-from gssr.store.read import RunFile
+from gssr.store.recording import RunFile
 
 
 def analyze(inputs: Iterable[Path]) -> Analysis:

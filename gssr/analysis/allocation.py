@@ -4,7 +4,7 @@ import statistics
 
 from gssr.analysis.result import Allocation
 from gssr.analysis.runs import RunFiles
-from gssr.store.read import RunFile
+from gssr.store.recording import RunFile
 from gssr.store.schema import Kind
 
 

@@ -12,7 +12,8 @@ from gssr.analysis.samples import Samples, merge, overlay
 from gssr.analysis.tracks import Floats
 from gssr.errors import UnreadableFile
 from gssr.metrics import GPU_METRICS, HOST_METRICS, SATURATION_METRICS, THROTTLE_BITS
-from gssr.store.read import Device, Rows, RunFile, source_names
+from gssr.store.recording import Device, Rows, RunFile
+from gssr.store.schema import SOURCES
 
 _AVERAGED = [name for name, metric in GPU_METRICS.items() if metric.kind in ("point", "mean")]
 #: Power peaks above its limit for moments, but never by this much.
@@ -57,7 +58,8 @@ def summarise_group(files: list[RunFile], run: RunFiles, edges: Floats, all_foun
         span = (file.start - run.start, file.end - run.start)
         for device in file.devices:
             rows = gpu_rows[gpu_rows["device"] == device.number]
-            samples, sources = _gpu_samples(rows, device, span), source_names(np.unique(rows["source"]))
+            samples = _gpu_samples(rows, device, span)
+            sources = {SOURCES[code - 1] for code in np.unique(rows["source"]) if 1 <= code <= len(SOURCES)}
             recording = _Recording(rank, node, device, samples, sources, _held_bytes(process_rows, device))
             by_gpu.setdefault(device.uuid, []).append(recording)
         host = Samples.clean(host_rows, HOST_METRICS, span, {})

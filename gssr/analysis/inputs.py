@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gssr.errors import GssrError, UnreadableFile
-from gssr.store.read import RunFile, read_run_file
+from gssr.importers import import_file, worth_opening
+from gssr.store.read import read_run_file
+from gssr.store.recording import RunFile
 from gssr.store.schema import SUFFIX
 
 _HOW_TO_RECORD = "Record one with: gssr profile -- python train.py"
@@ -18,14 +20,15 @@ def read_inputs(inputs: Iterable[Path]) -> tuple[list[RunFile], list[UnreadableF
     paths = {os.path.realpath(path): path for item in inputs for path in _paths_in(item, unreadable)}
     for path in paths.values():
         try:
-            file = read_run_file(path)
+            found = import_file(path) or [read_run_file(path)]
         except UnreadableFile as error:
             unreadable.append(error)
             continue
-        # A copy of a file is the same recording; the longer one is the later.
-        key = (file.start, repr(file.header.placement))
-        if key not in files or file.last_time > files[key].last_time:
-            files[key] = file
+        for file in found:
+            # A copy of a file is the same recording; the longer one is the later.
+            key = (file.start, repr(file.header.placement))
+            if key not in files or file.last_time > files[key].last_time:
+                files[key] = file
     return list(files.values()), unreadable
 
 
@@ -52,7 +55,7 @@ def _paths_in(item: Path, unreadable: list[UnreadableFile]) -> Iterator[Path]:
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         # Hidden files are unfinished, or the ._ companions that macOS adds.
         for name in sorted(names):
-            if name.endswith(SUFFIX) and not name.startswith("."):
+            if (name.endswith(SUFFIX) or worth_opening(name)) and not name.startswith("."):
                 found = True
                 yield Path(folder, name)
     if not found and len(unreadable) == failures:

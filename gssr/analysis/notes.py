@@ -15,7 +15,8 @@ _FEW_SAMPLES = 5
 
 
 def write_notes(run: Run) -> list[str]:
-    return [note for part in (_ranks, _faults, _allocation, _score, _readings) for note in part(run)]
+    found = (note for part in (_ranks, _faults, _allocation, _score, _readings) for note in part(run))
+    return [*run.origin.notes, *found]
 
 
 def _ranks(run: Run) -> Iterator[str]:

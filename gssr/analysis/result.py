@@ -12,7 +12,7 @@ from gssr.analysis.energy import Energy
 from gssr.analysis.tracks import Floats, Track
 from gssr.errors import UnreadableFile
 from gssr.store.header import Header
-from gssr.store.read import Device
+from gssr.store.recording import Device, Origin
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,11 @@ class GpuSummary:
 
 
 def gpu_label(host: str, device: Device) -> str:
-    return f"{host}:{device.index}" + (f" MIG {device.mig_instance}" if device.mig_parent else "")
+    return (
+        (f"{host}:" if host else "GPU ")
+        + str(device.index)
+        + (f" MIG {device.mig_instance}" if device.mig_parent else "")
+    )
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,7 @@ class Occurrence:
 class Run:
     #: That of the lowest rank.
     header: Header
+    origin: Origin
     paths: list[Path]
     start_unix_s: float
     duration_s: float
@@ -138,7 +143,9 @@ class Run:
     def source(self) -> str | None:
         """The best that gave samples."""
         used = {source for gpu in self.gpus for source in gpu.sources}
-        return next((source for source in ("simulate", "gpm", "dcgm", "nvml") if source in used), None)
+        return next(
+            (source for source in ("simulate", "gpm", "dcgm", "nvml") if source in used), self.origin.format or None
+        )
 
     @property
     def gpu_hours(self) -> float:

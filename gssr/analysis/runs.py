@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from gssr.store.read import RunFile
+from gssr.store.recording import RunFile
 
 #: A rank that ends at once need not overlap with one whose container is slow to start.
 _LAUNCH_SPREAD_S = 120.0

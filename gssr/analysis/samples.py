@@ -10,7 +10,7 @@ import numpy as np
 
 from gssr.analysis.tracks import Floats, Track, fill
 from gssr.metrics import Metric
-from gssr.store.read import Rows
+from gssr.store.recording import Rows
 
 Mask = np.ndarray[Any, np.dtype[np.bool_]]
 

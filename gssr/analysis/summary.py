@@ -14,7 +14,7 @@ from gssr.analysis.score import find_score
 from gssr.analysis.tracks import Floats
 from gssr.analysis.wording import signal_name
 from gssr.errors import UnreadableFile
-from gssr.store.read import Event
+from gssr.store.recording import Event, Origin
 from gssr.store.schema import Kind
 
 #: About one per point of a plot's width.
@@ -37,6 +37,7 @@ def summarise(files: RunFiles) -> Run:
     gpus = [gpu for group in groups for gpu in group.gpus]
     run = Run(
         header=files.files[0].header,
+        origin=_origin(files),
         paths=[file.path for file in files.files],
         start_unix_s=files.start,
         duration_s=files.duration_s,
@@ -57,6 +58,17 @@ def summarise(files: RunFiles) -> Run:
     run.score = find_score(run)
     run.notes = write_notes(run)
     return run
+
+
+def _origin(files: RunFiles) -> Origin:
+    origins = [file.origin for file in files.files]
+    return Origin(
+        format=origins[0].format,
+        notes=tuple(dict.fromkeys(note for origin in origins for note in origin.notes)),
+        dated=all(origin.dated for origin in origins),
+        cut_before=any(origin.cut_before for origin in origins),
+        cut_after=any(origin.cut_after for origin in origins),
+    )
 
 
 def _grid(duration_s: float, period_s: float) -> Floats:

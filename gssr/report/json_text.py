@@ -42,7 +42,7 @@ def _run(run: Run) -> dict[str, Any]:
         "command": run.header.command,
         "source": run.source,
         "simulated": run.simulated,
-        "start_unix_s": round(run.start_unix_s, 3),
+        "start_unix_s": round(run.start_unix_s, 3) if run.origin.dated else None,
         "duration_s": _number(run.duration_s),
         "gpus_allocated": run.allocation.gpus,
         "gpus_allocated_is_estimate": run.allocation.is_estimate,
@@ -80,10 +80,10 @@ def _gpu(gpu: GpuSummary) -> dict[str, Any]:
     device = gpu.device
     mig = {"parent": device.mig_parent, "instance": device.mig_instance, "share": _number(device.mig_share)}
     return {
-        "host": gpu.host,
+        "host": gpu.host or None,
         "index": device.index,
-        "uuid": device.uuid,
-        "name": device.name,
+        "uuid": device.real_uuid,
+        "name": device.name or None,
         "mig": mig if device.mig_parent else None,
         "rank": gpu.rank,
         "recorded_by": gpu.recorded_by,

@@ -3,8 +3,8 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,9 +14,9 @@ import numpy as np
 from gssr.errors import UnreadableFile
 from gssr.store.hdf5 import open_for_reading
 from gssr.store.header import Header, from_attributes
-from gssr.store.schema import FORMAT_NAME, FORMAT_VERSION, SOURCES, TABLES, Kind, blank
+from gssr.store.recording import GROWING_S, Device, Event, Rows, RunFile
+from gssr.store.schema import FORMAT_NAME, FORMAT_VERSION, TABLES, blank
 
-Rows = np.ndarray[Any, np.dtype[Any]]
 T = TypeVar("T")
 
 #: Ten years. A later time is damage.
@@ -25,80 +25,14 @@ _MAX_TIME_S = 3.2e8
 _UNSTORED_BYTES = 16 << 20
 _MAX_COMPRESSION_RATIO = 100
 _TAIL_ROWS = 64
-#: A file written to this recently may belong to a running job.
-_GROWING_S = 15.0
-
-
-@dataclass(frozen=True)
-class Device:
-    """One GPU or MIG instance. Limits that are not known are NaN."""
-
-    number: int
-    uuid: str
-    index: int
-    name: str
-    own: bool
-    mem_total_bytes: float
-    power_limit_w: float
-    max_sm_clock_mhz: float
-    mig_parent: str
-    mig_instance: int
-    mig_share: float
-
-
-@dataclass(frozen=True)
-class Event:
-    time: float
-    kind: str
-    subject: str
-    device: Device | None
-    code: int
-    text: str
-
-
-@dataclass(frozen=True, eq=False)
-class RunFile:
-    """All of a run file but its samples."""
-
-    path: Path
-    header: Header
-    devices: list[Device]
-    events: list[Event]
-    #: The time of the last row.
-    last_time: float
-    recently_written: bool
-
-    def first(self, kind: Kind) -> Event | None:
-        return next((event for event in self.events if event.kind == kind), None)
-
-    @property
-    def closed(self) -> bool:
-        return self.first(Kind.CLOSED) is not None
-
-    @property
-    def start(self) -> float:
-        return self.header.start_unix_s
-
-    @property
-    def end(self) -> float:
-        """When the recording ended, in Unix seconds."""
-        ending = self.first(Kind.MAX_RUNTIME) or self.first(Kind.EXIT)
-        return self.start + (ending.time if ending else self.last_time)
-
-    def may_be_growing(self, run_end: float) -> bool:
-        return not self.closed and self.recently_written and run_end - self.end < _GROWING_S
-
-    def read(self, *tables: str) -> list[Rows]:
-        """Whole tables, with every column that this version knows."""
-        return _with_file(self.path, lambda file: [_rows(file, table) for table in tables])
-
-
-def source_names(codes: Iterable[int]) -> set[str]:
-    return {SOURCES[code - 1] for code in codes if 1 <= code <= len(SOURCES)}
 
 
 def read_run_file(path: Path) -> RunFile:
     return _with_file(path, lambda file: _outline(path, file))
+
+
+def _tables(path: Path, names: Sequence[str]) -> list[Rows]:
+    return _with_file(path, lambda file: [_rows(file, name) for name in names])
 
 
 def _with_file(path: Path, read: Callable[[Any], T]) -> T:
@@ -125,7 +59,7 @@ def _check_plain_file(path: Path) -> None:
 
 
 def _recently_written(path: Path) -> bool:
-    return abs(time.time() - path.stat().st_mtime) < _GROWING_S
+    return abs(time.time() - path.stat().st_mtime) < GROWING_S
 
 
 def _explain(error: Exception) -> str:
@@ -153,7 +87,8 @@ def _outline(path: Path, file: Any) -> RunFile:
     text = bytes(_dataset(file, "text")[:].astype("u1"))
     events = [_event(row, devices, text) for row in tails[-1]]
     last_time = max((float(rows["time"].max()) for rows in tails if len(rows)), default=0.0)
-    return RunFile(path, header, list(devices.values()), events, last_time, _recently_written(path))
+    tables = partial(_tables, path)
+    return RunFile(path, header, list(devices.values()), events, last_time, tables, _recently_written(path))
 
 
 def _dataset(file: Any, name: str) -> Any:

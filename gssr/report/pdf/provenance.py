@@ -65,7 +65,7 @@ def _facts(run: Run) -> list[tuple[str, str]]:
         "Allocation": ", ".join(f"{name}={value}" for name, value in place.allocation.items()),
         "GPUs": headline.gpu_models(run),
         "Driver": listing([event.text for event in run.occurrences if event.kind == Kind.DRIVER and event.text]),
-        "Source": f"{_SOURCES[run.source]} (--source {header.requested_source})",
+        "Source": f"{_SOURCES.get(run.source, run.source)} (--source {header.requested_source})",
         "Sampling": f"every {header.period_s * 1000:g} ms; {sum(gpu.samples for gpu in run.gpus):,} GPU samples; "
         f"each step in the plots is the mean of {duration(bin_s)}",
         "Score": "the mean over the recorded time and the time known to be idle, which is that of allocated GPUs "

@@ -1,0 +1,130 @@
+"""A recording as the analysis sees it, whether it was read from a run file, imported or simulated."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gssr.store.header import Header
+from gssr.store.schema import TABLES, Kind, blank
+
+Rows = np.ndarray[Any, np.dtype[Any]]
+#: Some of a table's columns, each an array as long as `time` or one value for all rows.
+Columns = Mapping[str, Any]
+
+#: A file written to this recently may belong to a running job.
+GROWING_S = 15.0
+#: Starts the stand-in for a UUID that the input does not hold.
+NO_UUID = "#"
+
+
+@dataclass(frozen=True)
+class Device:
+    """One GPU or MIG instance. Limits that are not known are NaN."""
+
+    number: int
+    #: What makes it the same GPU in several recordings.
+    uuid: str
+    index: int
+    name: str = ""
+    own: bool = True
+    mem_total_bytes: float = math.nan
+    power_limit_w: float = math.nan
+    max_sm_clock_mhz: float = math.nan
+    mig_parent: str = ""
+    mig_instance: int = -1
+    mig_share: float = math.nan
+
+    @property
+    def real_uuid(self) -> str | None:
+        return None if self.uuid.startswith(NO_UUID) else self.uuid
+
+
+@dataclass(frozen=True)
+class Event:
+    time: float
+    kind: str
+    subject: str = ""
+    device: Device | None = None
+    code: int = -1
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a recording differs from a whole run file."""
+
+    #: The foreign format that it was imported from.
+    format: str = ""
+    #: What a reader must know about the import, as sentences.
+    notes: tuple[str, ...] = ()
+    #: False where the input does not tell the date, so that the start only serves to align recordings.
+    dated: bool = True
+    #: Whether the user's choice of a time span cut off its beginning, and its end.
+    cut_before: bool = False
+    cut_after: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class RunFile:
+    """All of one rank's recording but its samples, which are read on demand."""
+
+    path: Path
+    header: Header
+    devices: list[Device]
+    events: list[Event]
+    #: The time of the last row.
+    last_time: float
+    #: Gives whole tables by name, with every column that this version knows. Raises UnreadableFile.
+    tables: Callable[[Sequence[str]], list[Rows]]
+    recently_written: bool = False
+    origin: Origin = field(default_factory=Origin)
+
+    def first(self, kind: Kind) -> Event | None:
+        return next((event for event in self.events if event.kind == kind), None)
+
+    @property
+    def closed(self) -> bool:
+        return self.first(Kind.CLOSED) is not None
+
+    @property
+    def start(self) -> float:
+        return self.header.start_unix_s
+
+    @property
+    def end(self) -> float:
+        """When the recording ended, in Unix seconds."""
+        ending = self.first(Kind.MAX_RUNTIME) or self.first(Kind.EXIT)
+        return self.start + (ending.time if ending else self.last_time)
+
+    def may_be_growing(self, run_end: float) -> bool:
+        return not self.closed and self.recently_written and run_end - self.end < GROWING_S
+
+    def read(self, *tables: str) -> list[Rows]:
+        return self.tables(tables)
+
+
+def rows_of(table: str, parts: Sequence[Columns]) -> Rows:
+    """The parts one after the other, with blanks in the columns that they lack."""
+    rows = np.empty(sum(len(part["time"]) for part in parts), [(c.name, c.dtype) for c in TABLES[table]])
+    at = 0
+    for part in parts:
+        piece, at = rows[at : at + len(part["time"])], at + len(part["time"])
+        with np.errstate(over="ignore"):
+            for column in TABLES[table]:
+                piece[column.name] = part.get(column.name, blank(column.dtype))
+    rows["whole"] = 1
+    return rows
+
+
+@dataclass(frozen=True)
+class HeldTables:
+    """`RunFile.tables` for samples in memory. They stay as bare columns until they are asked for."""
+
+    parts: Mapping[str, Sequence[Columns]]
+
+    def __call__(self, names: Sequence[str]) -> list[Rows]:
+        return [rows_of(name, self.parts.get(name, ())) for name in names]
