@@ -1,5 +1,6 @@
 """Counters that the kernel keeps for the node, not for a process: I/O wait, network and InfiniBand."""
 
+import math
 import os
 
 from gssr.recorder.sources.base import Values
@@ -7,6 +8,8 @@ from gssr.recorder.sources.host.procfile import ProcFile, list_folder, read_whol
 
 #: InfiniBand counts data in words of four bytes.
 _IB_WORD_BYTES = 4
+#: A port with only 32-bit counters stops here, which would read as no traffic.
+_IB_SATURATED = 2**32 - 1
 _SHORTEST_S = 0.05
 
 
@@ -36,7 +39,7 @@ class NodeCounters:
             return {}
         # The kernel's iowait is known to step back now and then.
         waited, passed = max(0.0, sum(rises.pop("iowait", []))), sum(rises.pop("cpu_time", []))
-        values = {name: sum(parts) / elapsed for name, parts in rises.items() if min(parts) >= 0}
+        values = {name: sum(parts) / elapsed for name, parts in rises.items() if all(p >= 0 for p in parts)}
         return values | {"iowait": min(1.0, waited / passed)} if passed > 0 else values
 
     def _network(self) -> dict[tuple[str, ...], float]:
@@ -50,7 +53,11 @@ class NodeCounters:
 
     def _infiniband(self) -> dict[tuple[str, ...], float]:
         counts = ((key, file.number()) for key, file in self._ports.items())
-        return {key: words * _IB_WORD_BYTES for key, words in counts if words is not None}
+        return {
+            key: math.nan if words == _IB_SATURATED else words * _IB_WORD_BYTES
+            for key, words in counts
+            if words is not None
+        }
 
     def _cpu_times(self) -> dict[tuple[str, ...], float]:
         allowed = {f"cpu{number}" for number in os.sched_getaffinity(0)}
