@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from gssr.store.header import Header, to_attributes
-from gssr.store.schema import FORMAT_NAME, FORMAT_VERSION, SOURCES, SUFFIX, TABLES, blank
+from gssr.store.schema import FORMAT_NAME, FORMAT_VERSION, SOURCES, SUFFIX, TABLES, Kind, blank
 
 _CHUNK_ROWS = {"gpu": 256, "host": 256, "values": 256, "spans": 256}
 _SMALL_CHUNK_ROWS = 32
@@ -43,6 +43,7 @@ class RunFileWriter:
         self._pending: dict[str, list[tuple[Any, ...]]] = {name: [] for name in TABLES}
         self._blanks = {name: {c.name: blank(c.dtype) for c in columns} for name, columns in TABLES.items()}
         self._devices: dict[str, int] = {}
+        self._frameworks: set[str] = set()
         self._text = bytearray()
         self._text_size = 0
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -81,6 +82,11 @@ class RunFileWriter:
         """Queue a row. It names its GPU by `uuid`, its `source` by name, and gives its `text` in full."""
         values = {**row, "whole": 1}
         uuid = row.get("uuid")
+        # A sampler that replaces another tells of the same devices and frameworks again.
+        if table == "events" and row.get("kind") == Kind.FRAMEWORK:
+            if row["subject"] in self._frameworks:
+                return
+            self._frameworks.add(row["subject"])
         if table == "devices":
             if uuid in self._devices:
                 return

@@ -1,18 +1,16 @@
 """The main job, and every layout, on a real Slurm."""
 
-import importlib.util
 import shutil
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from tests.support.command import pdf_text
+from tests.support.command import needs_torch, pdf_text
 from tests.support.standins import uuid
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PROFILE = "gssr profile -t 200 --"
-needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 
 def places(run):
@@ -137,7 +135,7 @@ def test_rank_that_exits_early(slurm, shell):
 
 def test_launches_in_a_batch_script(slurm, shell):
     (shell.folder / "job.sh").write_text(
-        f"""#!/bin/sh
+        """#!/bin/sh
         gssr profile -l first -- sleep 1
         gssr profile -l second -- sleep 1
         CUDA_VISIBLE_DEVICES=0 gssr profile -l left -- sleep 2 &

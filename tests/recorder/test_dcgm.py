@@ -11,8 +11,8 @@ from pytest import approx
 
 from gssr.recorder.sources.dcgm import binding, fields
 from gssr.recorder.sources.dcgm.policy import why_auto_avoids
-from tests.recorder.test_driver_faults import finish_promptly, last_readings
 from tests.support.command import table, wait_for
+from tests.support.recording import finish_promptly, last_readings
 from tests.support.standins import uuid
 
 COUNTERS = {

@@ -11,30 +11,8 @@ from pytest import approx
 from gssr.recorder.bans import bans_for, is_banned
 from gssr.recorder.breadcrumb import Call
 from tests.support.command import descendants, table, wait_for
+from tests.support.recording import finish_promptly, last_readings, wait_for_event
 from tests.support.standins import uuid
-
-EXIT_S = 3
-
-
-def finish_promptly(shell, process):
-    asked = time.monotonic()
-    done = shell.finish(process)
-    assert time.monotonic() - asked < EXIT_S
-    return done
-
-
-def wait_for_event(shell, kind, count=1):
-    """Gives its time."""
-    shell.wait_for_rows(lambda rows: (rows["kind"] == kind).sum() >= count, name="events")
-    events = table(shell.files()[0], "events")
-    return events["time"][events["kind"] == kind][count - 1]
-
-
-def last_readings(shell, metric):
-    """By GPU index, when `metric` was last read."""
-    rows, devices = (table(shell.files()[0], name) for name in ("gpu", "devices"))
-    rows = rows[~np.isnan(rows[metric])]
-    return {int(d["index"]): rows["time"][rows["device"] == d["device"]].max(initial=0) for d in devices}
 
 
 @pytest.mark.parametrize(("action", "word"), [("segv", "crashed"), ("hang", "hung")])

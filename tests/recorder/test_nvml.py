@@ -145,7 +145,9 @@ def test_a_process_on_the_gpu_tells_which_rank_used_it(shell, driver):
     first, second = (int(process.stdout.readline()) for process in ranks)
     # The ranks take the GPUs crosswise, and both keep a context on GPU 0.
     driver.set_each("processes", [f"{first}:400 {second}:9000", f"{first}:9000"])
-    shell.wait_for_rows(lambda rows: (rows["in_tree"] == 1) & (rows["device"] == 1) | (rows["pid"] == second), 2, "processes")
+    shell.wait_for_rows(
+        lambda rows: (rows["in_tree"] == 1) & (rows["device"] == 1) | (rows["pid"] == second), 2, "processes"
+    )
     shell.finish(*ranks)
     assert [gpu["rank"] for gpu in shell.only_run()["gpus"]] == [1, 0]
 

@@ -12,8 +12,8 @@ import pytest
 from pytest import approx
 
 from gssr.store.read import read_run_file
-from tests.recorder.test_driver_faults import finish_promptly
 from tests.support.command import GSSR, PYTHON, require_namespaces, table, wait_for
+from tests.support.recording import finish_promptly
 
 FLUSHING_JOB = """
 import os, signal, sys, time
@@ -176,7 +176,7 @@ def test_unrelated_runs_start_at_once_in_one_folder(shell, driver):
 
 def test_output_on_a_containers_own_file_system(shell, driver):
     require_namespaces()
-    script = f"""
+    script = """
         mkdir layers root host; mount -t tmpfs none layers; mkdir layers/upper layers/work layers/lower
         mount -t overlay -o lowerdir=layers/lower,upperdir=layers/upper,workdir=layers/work overlay root
         for entry in /*; do

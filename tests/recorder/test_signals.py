@@ -113,7 +113,9 @@ def test_gssr_wakes_when_the_job_alone_is_continued(shell, driver):
 class Terminal:
     def __init__(self, shell):
         self._master, slave = pty.openpty()
-        take_terminal = f"import os, sys; os.close(os.open({os.ttyname(slave)!r}, os.O_RDWR)); os.execvp('bash', sys.argv[1:])"
+        take_terminal = (
+            f"import os, sys; os.close(os.open({os.ttyname(slave)!r}, os.O_RDWR)); os.execvp('bash', sys.argv[1:])"
+        )
         self.bash = shell.start(
             *(sys.executable, "-c", take_terminal, "bash", "--norc", "-i"),
             **dict.fromkeys(("stdin", "stdout", "stderr"), slave),

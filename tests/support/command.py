@@ -1,6 +1,7 @@
 """Running the installed command as a user would, and reading what it leaves."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import shutil
@@ -22,6 +23,7 @@ PYTHON = sys.executable
 PATIENCE_S = 60
 #: A job that runs until `Shell.finish` ends it.
 UNTIL_DONE = ["sh", "-c", "while [ ! -e done ]; do sleep 0.05; done"]
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 
 def wait_for(condition, what="the condition"):

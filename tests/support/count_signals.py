@@ -6,7 +6,10 @@ import sys
 
 if "--own-group" in sys.argv:
     os.setpgid(0, 0)
-caught = {signal.Signals[f"SIG{name}"] for name in "HUP INT QUIT TERM USR1 USR2 ALRM WINCH XCPU ABRT RTMIN".split()}
+caught = {
+    signal.Signals[f"SIG{name}"]
+    for name in ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "WINCH", "XCPU", "ABRT", "RTMIN"]
+}
 signal.pthread_sigmask(signal.SIG_BLOCK, caught)
 with open(f"signals{os.environ.get('SLURM_PROCID', '')}", "w", buffering=1) as log:
     while not os.path.exists("done"):

@@ -5,6 +5,7 @@ import os
 from gssr.metrics import HOST_METRICS
 from gssr.recorder.channel import Outbox
 from gssr.recorder.sources.base import Values
+from gssr.recorder.sources.host.frameworks import FrameworkSearch
 from gssr.recorder.sources.host.limits import Limits
 from gssr.recorder.sources.host.node import NodeCounters
 from gssr.recorder.sources.host.tree import ProcessTree
@@ -18,6 +19,7 @@ class HostSource:
     def __init__(self, job_pid: int, outbox: Outbox) -> None:
         self._outbox = outbox
         self._tree = ProcessTree(job_pid) if _proc_is_ours() else None
+        self._frameworks = FrameworkSearch(self._tree.suspects if self._tree else list)
         self._limits = Limits()
         self._node = NodeCounters()
         self._node_read_at: float | None = None
@@ -33,6 +35,8 @@ class HostSource:
         if last or self._node_read_at is None or now - self._node_read_at >= _NODE_PERIOD_S:
             values |= self._node.read(now)
             self._node_read_at = now
+        for framework in self._frameworks.find_new(now):
+            self._outbox.event(Kind.FRAMEWORK, framework)
         self._ever_read |= values.keys()
         for name in HOST_METRICS.keys() - self._ever_read if last else ():
             reason = "no InfiniBand port shows" if name.startswith("ib_") else "the kernel gave no reading"

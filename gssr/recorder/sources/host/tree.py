@@ -5,6 +5,7 @@ import os
 import resource
 
 from gssr.recorder.sources.base import Values
+from gssr.recorder.sources.host.frameworks import Suspect
 from gssr.recorder.sources.host.procfile import ProcFile, list_folder, stat_fields
 
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
@@ -58,6 +59,9 @@ class _Process:
         self.totals |= totals
         return rises
 
+    def name(self) -> bytes:
+        return self._stat.read().rpartition(b") ")[0].partition(b"(")[2]
+
     def without_inherited(self, rises: Values) -> Values:
         for name, counted in list(self.inherited.items()):
             if rises.get(name, -1.0) >= counted - 1e-6:
@@ -107,6 +111,9 @@ class ProcessTree:
 
     def holds(self, pid: int) -> bool:
         return pid in self._processes
+
+    def suspects(self) -> list[Suspect]:
+        return [Suspect(process.rss_bytes, pid, process.name()) for pid, process in self._processes.items()]
 
     def read(self, now: float) -> Values:
         elapsed = now - (self._read_at or 0.0)
