@@ -59,10 +59,10 @@ class Driver:
             result = getattr(self.binding, name)(*arguments)
         except self.binding.NVMLError as error:
             raise DriverError(name, error.value) from None
-        except AttributeError:
-            raise DriverError(name, FUNCTION_NOT_FOUND) from None
-        except UnicodeDecodeError:
-            raise DriverError(name, NOT_SUPPORTED) from None
+        except Exception as error:
+            # The binding has other ways to fail, as over a name that is not UTF-8. Each costs that call alone.
+            missing = type(error).__name__ in ("AttributeError", "NVMLLibraryMismatchError")
+            raise DriverError(name, FUNCTION_NOT_FOUND if missing else NOT_SUPPORTED) from None
         finally:
             self._crumb.leave()
         return result.decode(errors="replace") if isinstance(result, bytes) else result
