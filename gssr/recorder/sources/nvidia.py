@@ -35,6 +35,9 @@ class NvidiaSource:
         self._xids: XidWatch | None = None
         self._pcie_timed_at: dict[Gpu, float] = {}
         self._may_time_pcie = False
+        #: The GPUs that asked for a turn in the previous round, and in this one.
+        self._pcie_queue: list[Gpu] = []
+        self._pcie_asking: list[Gpu] = []
 
     @property
     def sole_recorder(self) -> bool:
@@ -83,6 +86,7 @@ class NvidiaSource:
     def begin_round(self, last: bool) -> None:
         rested = self._outbox.now() - max(self._pcie_timed_at.values(), default=-1.0) >= _TIMED_PCIE_PAUSE_S
         self._may_time_pcie = rested and not last
+        self._pcie_queue, self._pcie_asking = self._pcie_asking, []
         if self._xids:
             self._xids.poll()
         if self._dcgm:
@@ -101,15 +105,16 @@ class NvidiaSource:
             source, counters = "dcgm", self._dcgm.read(gpu)
         values = nvml.read(now, provided) | counters
         settled = gpm is None or gpm.failed or gpm.provided
-        if settled and self._may_time_pcie and nvml.needs_timed_pcie(provided) and self._has_pcie_turn(gpu, now):
+        if settled and nvml.needs_timed_pcie(provided) and self._ask_for_pcie_turn(gpu):
             self._pcie_timed_at[gpu], self._may_time_pcie = now, False
             values |= nvml.time_pcie()
         return source, values
 
-    def _has_pcie_turn(self, gpu: Gpu, now: float) -> bool:
-        """Each GPU waits long enough for all the others to have had theirs."""
-        pause = max(_TIMED_PCIE_PAUSE_S, self._work.settings.period_s)
-        return gpu not in self._pcie_timed_at or now - self._pcie_timed_at[gpu] >= pause * (len(self._nvml) - 0.5)
+    def _ask_for_pcie_turn(self, gpu: Gpu) -> bool:
+        """The turn goes to the GPU that has waited longest."""
+        self._pcie_asking.append(gpu)
+        waited_longest = min([gpu, *self._pcie_queue], key=lambda each: self._pcie_timed_at.get(each, -1.0))
+        return self._may_time_pcie and gpu is waited_longest
 
     def processes(self, gpu: Gpu) -> dict[int, float] | None:
         return self._nvml[gpu].processes(self._outbox.now())
