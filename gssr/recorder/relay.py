@@ -45,10 +45,11 @@ class _Witness:
     def saw(self, number: int, sender: int, when: float) -> bool:
         self._catch_up()
         self._unmatched = [sighting for sighting in self._unmatched if sighting[2] > when - _MEMORY_S]
+        self._matched = {key: seen for key, seen in self._matched.items() if seen > when - _MEMORY_S}
         for sighting in self._unmatched:
             if sighting[:2] == (number, sender):
                 self._unmatched.remove(sighting)
-                self._matched = {(number, sender): sighting[2]}
+                self._matched[number, sender] = sighting[2]
                 return True
         # Two signals in quick succession can merge into one at the witness and not here.
         return self._matched.get((number, sender), -1.0) > when - _WAIT_S

@@ -78,6 +78,23 @@ def test_no_repeat_when_gssr_or_its_witness_gets_no_cpu(shell, driver, slow):
     assert received() == ["SIGTERM"]
 
 
+def test_no_repeat_of_signals_that_merge_at_the_witness(shell, driver):
+    """Slurm sends TERM, CONT and TERM again within milliseconds at the time limit."""
+    process, received = start_counter(shell, "--senders")
+    witnesses = [pid for pid, name in descendants(process.pid).items() if name == "signal-witness"]
+    for pid in witnesses:
+        os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: all(state(pid) == "T" for pid in witnesses))
+    for count, number in enumerate([signal.SIGTERM, signal.SIGUSR1, signal.SIGTERM], 1):
+        os.killpg(process.pid, number)
+        wait_for(lambda count=count: len(received()) >= count, pause_s=0.002)
+    for pid in witnesses:
+        os.kill(pid, signal.SIGCONT)
+    time.sleep(0.5)
+    shell.finish(process)
+    assert received() == ["SIGTERM", "SIGUSR1", "SIGTERM"]
+
+
 def test_signal_to_every_process_named_like_gssr(shell, driver):
     process, received = start_counter(shell)
     for pid in [process.pid, *(pid for pid, name in descendants(process.pid).items() if "gssr" in name)]:

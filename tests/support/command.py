@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,8 @@ import numpy as np
 import pypdf
 import pytest
 
+from gssr.recorder.storage import why_it_may_vanish
+
 BIN = Path(sys.executable).parent
 GSSR = str(BIN / "gssr")
 PYTHON = sys.executable
@@ -23,14 +26,15 @@ PYTHON = sys.executable
 PATIENCE_S = 60
 #: A job that runs until `Shell.finish` ends it.
 UNTIL_DONE = ["sh", "-c", "while [ ! -e done ]; do sleep 0.05; done"]
+VANISHING = r"gssr: warning: [^/].* vanish .*\n"
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 
-def wait_for(condition, what="the condition"):
+def wait_for(condition, what="the condition", pause_s=0.03):
     deadline = time.monotonic() + PATIENCE_S
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.03)
+        time.sleep(pause_s)
     return result
 
 
@@ -87,6 +91,8 @@ class Shell:
         self.folder = folder
         self.env = {"PATH": f"{BIN}:{os.environ['PATH']}", "LANG": "C.UTF-8", "HOME": os.environ.get("HOME", "/")}
         self._started = []
+        #: Where the tests themselves run in a container, gssr rightly warns of every output folder.
+        self.lasts = not why_it_may_vanish(str(folder))
 
     def start(self, *command, env=None, **options):
         defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -102,7 +108,9 @@ class Shell:
     def wait(self, process, status=0, input=None):
         out, err = process.communicate(input, timeout=2 * PATIENCE_S)
         assert status is None or process.returncode == status, (process.returncode, out, err)
-        assert "Traceback" not in str(err)
+        assert "Traceback" not in str(err), err
+        if err and not self.lasts:
+            err = re.sub(VANISHING, "", err) if isinstance(err, str) else re.sub(VANISHING.encode(), b"", err)
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
     def gssr(self, *arguments, **options):
@@ -119,6 +127,12 @@ class Shell:
 
     def record(self, *options, seconds=1.2, **more):
         return self.wait(self.begin(*options, job=["sleep", str(seconds)], **more))
+
+    def record_samples(self, *options, **more):
+        """Until the GPUs have been sampled for half a second, however long that takes."""
+        process = self.begin(*options, **more)
+        self.wait_for_rows(lambda rows: len(rows) and np.ptp(rows["time"]) > 0.5)
+        return self.finish(process)
 
     def files(self):
         return sorted((self.folder / "profile_out").glob("*/*.h5"))

@@ -1,4 +1,7 @@
-"""A job that logs each signal it gets, and ends when a file named `done` appears."""
+"""A job that logs each signal it gets, and ends when a file named `done` appears.
+
+With --senders it marks those that came from its parent, gssr.
+"""
 
 import os
 import signal
@@ -14,4 +17,5 @@ signal.pthread_sigmask(signal.SIG_BLOCK, caught)
 with open(f"signals{os.environ.get('SLURM_PROCID', '')}", "w", buffering=1) as log:
     while not os.path.exists("done"):
         if (info := signal.sigtimedwait(caught, 0.05)) and info.si_signo in caught:
-            print(signal.Signals(info.si_signo).name, file=log)
+            relayed = "--senders" in sys.argv and info.si_pid == os.getppid()
+            print(signal.Signals(info.si_signo).name + "-relayed" * relayed, file=log)
