@@ -3,16 +3,22 @@
 import contextlib
 import ctypes
 import os
+import struct
 from pathlib import Path
 from typing import Any
 
 import h5py
 
 _METADATA_READ_ATTEMPTS = 10
+_HEAP_MARK = b"GCOL\x01"
+#: A heap and each object in it start with 8 bytes of identity and 8 of size.
+_HEAP_HEADER = struct.Struct("<H6xQ")
+_HEAP_SEARCH_BYTES = 32 << 10
 
 
 def open_for_reading(path: Path) -> Any:
     """Raises OSError as h5py does."""
+    _check_heaps(path)
     try:
         return h5py.File(path, "r", locking=False)
     except OSError:
@@ -24,6 +30,28 @@ def open_for_reading(path: Path) -> Any:
     access.set_fclose_degree(h5py.h5f.CLOSE_STRONG)
     _limit_retries(access)
     return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY | h5py.h5f.ACC_SWMR_READ, access))
+
+
+def _check_heaps(path: Path) -> None:
+    """The heaps of the attributes' text have no checksum, and HDF5 loops for ever over a wrong size in one.
+
+    They are written first, so each lies close behind the one before.
+    """
+    with path.open("rb") as file:
+        size, searched = os.fstat(file.fileno()).st_size, 0
+        while (found := os.pread(file.fileno(), _HEAP_SEARCH_BYTES, searched).find(_HEAP_MARK)) >= 0:
+            start = searched + found
+            length = int.from_bytes(os.pread(file.fileno(), 8, start + 8), "little")
+            if length < _HEAP_HEADER.size or start + length > size:
+                return  # HDF5 refuses this itself
+            at, searched = start + _HEAP_HEADER.size, start + length
+            while at + _HEAP_HEADER.size <= searched:
+                file.seek(at)
+                index, taken = _HEAP_HEADER.unpack(file.read(_HEAP_HEADER.size))
+                # Object 0 is the free space, whose size includes its header.
+                step = _HEAP_HEADER.size + -(-taken // 8) * 8 if index else taken
+                if not step or (at := at + step) > searched:
+                    raise OSError("the text of its attributes has an impossible size")
 
 
 def _is_marked_open(path: Path) -> bool:
