@@ -15,6 +15,7 @@ _FIXES = {
     "libnvidia-ml": "Run on a GPU node. In a container, pass the GPUs in (docker --gpus all, apptainer --nv) "
     "with `utility` in NVIDIA_DRIVER_CAPABILITIES.",
     "nvidia-ml-py package": "pip install nvidia-ml-py",
+    "profiling module": "Ask the operators to install DCGM's profiling module, which is a library of its own.",
     "not loaded": "Run on a GPU node; if this is one, tell its operators.",
     "kernel module differ": "Remove the driver library from the image, or ask the operators to reboot the node.",
     "CUDA_VISIBLE_DEVICES": "Unset CUDA_VISIBLE_DEVICES, or name a GPU that `nvidia-smi -L` lists.",
@@ -32,7 +33,7 @@ _FIXES = {
     "not taken": "Use --source dcgm only if the operators confirm that it is safe.",
     "no permission": "Ask the operators to allow GPU performance counters for users, or use a DCGM host engine.",
 }
-_LAST_RESORT = "Check that nvidia-smi answers here, and show this to the operators."
+_LAST_RESORT = "Check that {} answers here, and show this to the operators."
 
 
 @dataclass(frozen=True)
@@ -89,14 +90,15 @@ def check_up(folder: str, dcgm_host: str) -> Checkup:
     )
 
 
-def _failed(reason: str) -> Check:
-    return Check(False, reason, next((fix for phrase, fix in _FIXES.items() if phrase in reason), _LAST_RESORT))
+def _failed(source: str, reason: str) -> Check:
+    last_resort = _LAST_RESORT.format("`dcgmi dmon -e 1002`" if source == "dcgm" else "nvidia-smi")
+    return Check(False, reason, next((fix for phrase, fix in _FIXES.items() if phrase in reason), last_resort))
 
 
 def _check(probe: Probe, source: str) -> Check:
     if failures := probe.failures(source):
         some = f" (on {len(failures)} of {len(probe.gpus)} GPUs)" * (len(failures) < len(probe.gpus))
-        return _failed(failures[0] + some)
+        return _failed(source, failures[0] + some)
     gives = "utilisation, memory, power and clocks" if source == "nvml" else "SM, tensor and DRAM counters"
     return Check(True, gives + (f", through {route}" if (route := probe.routes.get(source)) else ""))
 
@@ -106,7 +108,7 @@ def _check_dcgm(nvml: Probe, dcgm_host: str) -> Check:
         return Check(False, "not tried, as it needs NVML to name the GPUs", "Mend NVML first.")
     # Even a look could hang these GPUs.
     if risk := next(filter(None, (why_auto_avoids(gpu["name"], []) for gpu in nvml.gpus)), None):
-        return _failed(risk)
+        return _failed("dcgm", risk)
     return _check(probe_source("dcgm", dcgm_host, _PATIENCE_S), "dcgm")
 
 
