@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# The tests mostly wait, so several run at once even on two cores.
+JOBS ?= 3
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint bench pictures
@@ -8,7 +10,7 @@ demo: $(VENV)/.gssr
 	$(BIN)/gssr demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -31,5 +33,5 @@ $(VENV)/.gssr: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --editable '.[$*]' pytest-xdist
 	touch $@ $(VENV)/.gssr

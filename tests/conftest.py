@@ -1,10 +1,18 @@
 import os
+import signal
 
 import pytest
 
 from tests.support import slurm as slurm_support
 from tests.support import standins
 from tests.support.command import Shell
+
+
+def pytest_configure():
+    """`make test &` and nohup ignore these, which jobs would inherit. A handler is not inherited."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -90,7 +90,7 @@ def test_host_option(shell, a100):
 def test_library_newer_than_the_engine_gives_way_to_the_older(shell, a100):
     a100.use("nvml", "dcgm4", "dcgm3")
     a100.set(engine_major=3)
-    shell.record()
+    shell.record_samples()
     assert "libdcgm.so.3, host engine" in shell.report()
     assert shell.only_run()["score"] == approx(0.5)
 
@@ -123,7 +123,7 @@ def test_auto_falls_back_on_nvml_at_full_rate_and_says_why(shell, a100, settings
 
 def test_one_gpu_without_counters_does_not_cost_the_others(shell, a100):
     a100.set(1, no_profiling=1)
-    shell.record(seconds=2)
+    shell.record_samples()
     assert [gpu["mean"].get("sm_active") for gpu in shell.only_run()["gpus"]] == [0.2, None, 0.6, 0.8]
 
 
@@ -144,7 +144,7 @@ def test_one_rank_embeds_and_records_for_its_node(shell, a100, source):
 @pytest.mark.parametrize("marker", range(4))
 def test_blanks_and_errors_are_missing_not_huge(shell, a100, marker):
     a100.set(blank1004=marker, blank1076=marker, status1005=-6)
-    shell.record()
+    shell.record_samples()
     rows = table(shell.files()[0], "gpu")
     assert has_counters(rows).any()
     assert all(np.isnan(rows[name]).all() for name in ("tensor_active", "c2c_tx_bytes_s", "dram_active"))
@@ -211,7 +211,7 @@ def test_what_auto_avoids(name, command, avoided):
 def test_mig_instances(shell, a100, source, form):
     a100.set(1, mig=3, gpm=int(source == "gpm"), sm_of_instance0=10, sm_of_instance1=99, sm_of_instance2=50)
     names = [uuid(1, instance=n) if form == "uuid" else f"MIG-{uuid(1)}/{3 + n}/0" for n in (0, 2)]
-    shell.record(seconds=1.5, env={"CUDA_VISIBLE_DEVICES": ",".join(names)})
+    shell.record_samples(env={"CUDA_VISIBLE_DEVICES": ",".join(names)})
     run = shell.only_run()
     assert {g["uuid"]: g["mean"]["sm_active"] for g in run["gpus"]} == {uuid(1, 0, 0): 0.1, uuid(1, 0, 2): 0.5}
     assert run["gpus"][1]["mig"] == {"parent": uuid(1), "instance": 5, "share": approx(2 / 7)}
@@ -223,7 +223,7 @@ def test_mig_instances(shell, a100, source, form):
 def test_mig_without_counters_has_no_score(shell, a100):
     a100.use("nvml")
     a100.set(count=1, mig=2)
-    shell.record()
+    shell.record_samples()
     run = shell.only_run()
     assert (len(run["gpus"]), run["score"], run["mean"]["mem_used_bytes"]) == (2, None, 10 * 2**30)
     assert "there is no score" in shell.report()
@@ -231,7 +231,7 @@ def test_mig_without_counters_has_no_score(shell, a100):
 
 def test_activity_above_one_is_dropped_and_counted(shell, a100):
     a100.set(count=1, mig=2, sm_of_instance0=170, sm_of_instance1=30)
-    shell.record(seconds=2)
+    shell.record_samples()
     run = shell.only_run()
     assert [gpu["mean"].get("sm_active") for gpu in run["gpus"]] == [None, 0.3]
     assert 0 <= run["score"] <= 1

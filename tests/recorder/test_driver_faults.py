@@ -140,7 +140,7 @@ def test_xid_and_ecc_errors_are_events(shell, driver):
 
 def test_name_that_is_not_utf8(shell, driver):
     driver.set(name="\udcf8\udc95GPU")
-    shell.record()
+    shell.record_samples()
     assert {(gpu["name"], gpu["mean"]["sm_active"]) for gpu in shell.only_run()["gpus"]} == {("unknown GPU", 0.6)}
     assert "unknown GPU" in shell.report()
 
@@ -165,7 +165,7 @@ def test_a_missing_function_is_asked_for_once(shell, driver):
 
 def test_gpu_without_memory_of_its_own(shell, driver):
     driver.set(nvmlDeviceGetMemoryInfo=3, nvmlDeviceGetMemoryInfo_v2=3)
-    shell.record()
+    shell.record_samples()
     assert "mem_used_bytes" not in shell.only_run()["gpus"][0]["mean"]
     assert "mem_used_bytes, c2c_tx_bytes_s, c2c_rx_bytes_s not supported on this GPU" in shell.report()
 
@@ -174,7 +174,7 @@ def test_gpu_without_memory_of_its_own(shell, driver):
 def test_energy_from_power(shell, driver, counter):
     driver.set(watts=200, **counter)
     driver.set(3, nvmlDeviceGetPowerUsage=3)
-    shell.record()
+    shell.record_samples()
     run = shell.only_run()
     assert run["gpus"][0]["energy_j"] == approx(200 * run["gpus"][0]["recorded_s"])
     assert (run["gpus"][0]["energy_basis"], run["gpus"][3]["energy_j"]) == ("power", None)
@@ -212,7 +212,7 @@ def test_process_ids_from_elsewhere_decide_nothing(shell, driver):
     bystander = shell.start("sleep", "100")
     driver.set(0, processes="4000000:100")
     driver.set(1, processes=f"{bystander.pid}:100", sm=95)
-    shell.record(env={"CUDA_VISIBLE_DEVICES": "0,1"})
+    shell.record_samples(env={"CUDA_VISIBLE_DEVICES": "0,1"})
     run = shell.only_run()
     assert [gpu["mean"]["sm_active"] for gpu in run["gpus"]] == [0.6, 0.95]
     assert run["notes"] == []

@@ -36,7 +36,7 @@ def test_standard_streams(shell, driver):
     assert (done.stdout, done.stderr) == (data, b"to-stderr\n")
 
 
-SHOW_STATE = "env -0 | sort -z; grep -E '^(Sig(Blk|Ign)|Umask)' /proc/$$/status; ls /proc/$$/fd; ulimit -a; pwd"
+SHOW_STATE = "env -0 | sort -z; ls /proc/self/fd; ulimit -a; pwd; grep -E '^(Sig(Blk|Ign)|Umask)' /proc/self/status"
 
 
 @pytest.mark.parametrize(

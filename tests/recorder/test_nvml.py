@@ -1,5 +1,7 @@
 """Readings through the real pynvml, over the stand-in for the driver library."""
 
+from unittest.mock import ANY
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -42,17 +44,20 @@ def reasons(run, subject):
 @pytest.mark.parametrize("c2c", [1, 0, -1], ids=["grace", "no-c2c", "unknown-id-fails-the-call"])
 def test_every_metric_with_gpm(shell, driver, c2c):
     driver.set(c2c=c2c, throttle=0x4 | 0x40)
-    assert shell.record().stderr == ""
+    assert shell.record_samples().stderr == ""
     run = shell.only_run()
     grace = {"c2c_tx_bytes_s": 500 * MIB, "c2c_rx_bytes_s": 900 * MIB} if c2c > 0 else {}
     assert [(gpu["uuid"], gpu["index"]) for gpu in run["gpus"]] == [(uuid(n), n) for n in range(4)]
     for gpu in run["gpus"]:
-        assert gpu["mean"] == approx(NVML | GPM | grace)
+        # Until GPM's first reading the links come from NVML, for which the stand-in has other rates.
+        assert gpu["mean"] == {n: ANY if n in COUNTED_LINKS else approx(v) for n, v in (NVML | GPM | grace).items()}
         assert gpu["throttled"] == {"power_cap": 1, "thermal": 1, "hardware": 0}
         assert (gpu["name"], gpu["rank"], gpu["energy_basis"]) == ("NVIDIA H100 80GB HBM3", 0, "counter")
     assert (run["source"], run["score"], run["score_basis"]) == ("gpm", approx(0.6), "sm_active")
     assert bool(reasons(run, "c2c_tx_bytes_s")) == (not grace)
-    assert np.isnan(table(shell.files()[0], "gpu")["c2c_tx_bytes_s"]).all() == (not grace)
+    rows = table(shell.files()[0], "gpu")
+    assert np.isnan(rows["c2c_tx_bytes_s"]).all() == (not grace)
+    assert all(set(rows[name][rows["sm_active"] > 0]) == {GPM[name]} for name in COUNTED_LINKS)
 
 
 def test_energy_comes_from_the_counter(shell, driver):
@@ -77,7 +82,10 @@ def test_without_counters_the_score_is_an_upper_bound(shell, driver, options, gp
 def test_old_driver_falls_back_on_older_calls(shell, driver):
     driver.use("old_nvml")
     driver.set(processes="4242:100", throttle=0x8)
-    assert shell.record(seconds=2.5).stderr == ""
+    process = shell.begin()
+    # PCIe is timed for one GPU after the other.
+    shell.wait_for_rows(lambda rows: len(set(rows["device"][rows["pcie_rx_bytes_s"] > 0])) == 4)
+    assert shell.finish(process).stderr == ""
     run = shell.only_run()
     for gpu in run["gpus"]:
         assert gpu["mean"] == approx(NVML | COUNTED_LINKS | {"mem_used_bytes": 10.5 * GIB}, rel=0.03)
@@ -87,7 +95,7 @@ def test_old_driver_falls_back_on_older_calls(shell, driver):
 
 
 def test_gpm_is_not_read_faster_than_it_refreshes(shell, driver):
-    shell.record("-t", "20", env=ONE_GPU)
+    shell.record_samples("-t", "20", env=ONE_GPU)
     rows = table(shell.files()[0], "gpu")
     with_counters = rows["time"][~np.isnan(rows["sm_active"])]
     assert len(rows) > 2 * len(with_counters) > 6
@@ -129,7 +137,7 @@ def test_gpus_that_may_not_be_opened_take_no_number(shell, driver):
 def test_mixed_models_follow_cudas_order(shell, driver, libraries, order, expected):
     driver.use("nvml", *libraries)
     driver.set(0, name="NVIDIA T400")
-    shell.record(env=ONE_GPU | {"CUDA_DEVICE_ORDER": order})
+    shell.record_samples(env=ONE_GPU | {"CUDA_DEVICE_ORDER": order})
     run = shell.only_run()
     assert [gpu["uuid"] for gpu in run["gpus"]] == [uuid(expected)]
     assert any("CUDA_DEVICE_ORDER" in note for note in run["notes"]) == (not libraries)

@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import re
 import resource
 import signal
 import time
@@ -12,7 +13,7 @@ import pytest
 from pytest import approx
 
 from gssr.store.read import read_run_file
-from tests.support.command import GSSR, PYTHON, require_namespaces, table, wait_for
+from tests.support.command import GSSR, PYTHON, VANISHING, require_namespaces, table, wait_for
 from tests.support.recording import finish_promptly
 
 FLUSHING_JOB = """
@@ -52,7 +53,7 @@ def test_a_real_disk_fills_up(shell, driver, kib):
     """
     job = [GSSR, "profile", "-t", "20", "-o", "small", PYTHON, "-c", FLUSHING_JOB, "60"]
     done = shell.run("unshare", "--mount", "sh", "-ec", script, "sh", *job)
-    (warning,) = done.stderr.splitlines()
+    (warning,) = re.sub(VANISHING, "", done.stderr).splitlines()
     assert ("no space left on device" in warning, done.stdout) == (True, "finished\n")
     assert_only_true_samples(shell)
 

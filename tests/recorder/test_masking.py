@@ -1,0 +1,69 @@
+"""Secrets reach the job, and neither the recording nor what is made from it."""
+
+import random
+import shlex
+import string
+
+import pytest
+
+from gssr.recorder.masking import mask_command
+
+SECRET_NAMES = ["token", "hf-token", "HF_TOKEN", "api-key", "apiKey", "wandb_key", "password", "db.passwd", "secret"]
+FORMS = [
+    "--{name} {value}",
+    "--{name}={value}",
+    "{name}={value}",
+    "+model.{name}={value}",
+    "bash -c 'python a.py --{name} {value} --epochs 3'",
+    "bash -c 'export {name}=\"{value} {value}\"; python a.py'",
+    "bash -c 'python a.py --{name} \"{value} {value}\"'",
+    """--config '{{"{name}": "{value}", "lr": 1}}'""",
+    "https://host/path?{name}={value}",
+    "postgres://me:{value}@db/runs",
+    "-H 'Authorization: Bearer {value}'",
+]
+
+
+def test_secrets_reach_the_job_alone(shell, driver):
+    words = ["--token", "hunter2", "--api-key=hunter2", "password=hunter2", "--lr", "0.1"]
+    assert shell.gssr("profile", "echo", *words).stdout.split() == words
+    assert shell.only_run()["command"] == ["echo", "--token", "***", "--api-key=***", "password=***", "--lr", "0.1"]
+    assert b"hunter2" not in shell.files()[0].read_bytes()
+    assert "hunter2" not in shell.report()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_name_in_every_form(form):
+    pick = random.Random(form)
+    for name in SECRET_NAMES * 10:
+        value = "Q" + "".join(pick.choices(string.ascii_lowercase + string.digits + "_.+-", k=pick.randint(1, 40)))
+        command = ["python", *shlex.split(form.format(name=name, value=value)), "--steps", "5"]
+        masked = mask_command(command)
+        assert not any(part in word for word in masked for part in ("Q", value)), masked
+        assert (len(masked), masked[0], masked[-2:]) == (len(command), "python", ["--steps", "5"])
+
+
+@pytest.mark.parametrize("prefix", ["hf_", "ghp_", "glpat-", "sk-"])
+def test_tokens_known_by_their_shape(prefix):
+    assert mask_command(["login", prefix + "a1" * 18]) == ["login", "***"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "python train.py --tokenizer gpt2 --max-tokens 512 --num_tokens=4 --keys a,b",
+        "python train.py --use-auth-token --epochs 3",
+        "python train.py --passes 2 --bypass on --author me --sort-key loss",
+        "python token train.py https://host:8080/a@b git@host:me/repo",
+        "bash -c 'python a.py --tokenizer=t5 && echo done'",
+    ],
+)
+def test_what_is_no_secret_stays(line):
+    assert mask_command(shlex.split(line)) == shlex.split(line)
+
+
+@pytest.mark.parametrize("unit", ["a", "a.", "-", "- ", "://a:", "token ", "token='", "sk-", "bearer "])
+def test_the_longest_argument_does_not_hold_up_the_exit(shell, driver, unit):
+    """A pattern that backtracks would take minutes over it."""
+    shell.gssr("profile", "true", unit * (130_000 // len(unit)))
+    assert len(shell.files()) == 1
