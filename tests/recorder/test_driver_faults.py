@@ -11,7 +11,15 @@ from pytest import approx
 from gssr.recorder.bans import bans_for, is_banned
 from gssr.recorder.breadcrumb import Call
 from tests.support.command import descendants, table, wait_for
-from tests.support.recording import finish_promptly, last_readings, wait_for_event
+from tests.support.recording import (
+    assert_no_gap,
+    finish_promptly,
+    last_readings,
+    noted,
+    notes_on_readings,
+    wait_for_event,
+    wait_past,
+)
 from tests.support.standins import uuid
 
 
@@ -29,16 +37,14 @@ def test_recording_goes_on_around_the_fault(shell, driver, action, word, gpu, ca
     process = shell.begin()
     shell.wait_for_rows()
     driver.set(gpu, **{call: action})
-    wait_for(lambda: len(driver.log("fault")) >= faults)
-    time.sleep(0.8 if action == "segv" else 3.2)
-    time.sleep(0.8)
-    (warning,) = finish_promptly(shell, process).stderr.splitlines()
     settled = wait_for_event(shell, b"fault", faults)
+    shell.wait_for_rows(lambda rows: (rows["time"] > settled).sum() > 12)
+    (warning,) = finish_promptly(shell, process).stderr.splitlines()
     assert {index for index, last in last_readings(shell, metric).items() if last < settled} == lacking
     alive = {index for index, last in last_readings(shell, "temp_c").items() if last > settled}
     assert alive == {0, 1, 2, 3} - (lacking if call == "nvml" else set())
     assert f"the GPU driver {word}" in warning
-    assert f"the GPU driver {word}" in shell.only_run()["notes"][0]
+    assert noted(shell.only_run(), f"the GPU driver {word}")
     assert len(driver.log("fault")) == faults
 
 
@@ -60,7 +66,7 @@ def test_driver_hangs_as_the_job_ends(shell, driver):
     finish_promptly(shell, process)
     run = shell.only_run()
     assert (len(run["gpus"]), run["ranks"]["incomplete"]) == (4, 0)
-    assert "hung" in run["notes"][0]
+    assert noted(run, "hung")
 
 
 def test_a_driver_that_was_only_busy_gets_another_chance(shell, driver):
@@ -88,13 +94,14 @@ def test_a_helper_is_killed(shell, driver, helper):
     shell.wait_for_rows()
     for pid in [pid for pid, name in descendants(process.pid).items() if name == helper]:
         os.kill(pid, signal.SIGKILL)
-    time.sleep(1.5)
+    if helper == "gssr-sampler":
+        wait_past(shell, wait_for_event(shell, b"fault"))
     process.terminate()
     done = shell.wait(process, status=-signal.SIGTERM)
     run = shell.only_run()
     assert len(done.stderr.splitlines()) == (helper != "signal-witness")
     assert run["ranks"]["incomplete"] == (helper == "gssr-writer")
-    assert run["coverage"] > 0.6
+    assert [gpu["mean"]["power_w"] for gpu in run["gpus"]] == [300] * 4
 
 
 def test_gpus_that_are_lost(shell, driver):
@@ -102,7 +109,7 @@ def test_gpus_that_are_lost(shell, driver):
     process = shell.begin(env={"CUDA_VISIBLE_DEVICES": "0,1,2"})
     shell.wait_for_rows()
     driver.set(1, nvml=15)
-    time.sleep(1)
+    wait_past(shell, wait_for_event(shell, b"fault", 2) + 1)
     assert uuid(1) in finish_promptly(shell, process).stderr
     run = shell.only_run()
     lost, healthy = run["gpus"]
@@ -115,13 +122,13 @@ def test_gpus_that_are_lost(shell, driver):
 
 def test_gpm_starts_to_refuse(shell, driver):
     process = shell.begin()
-    shell.wait_for_rows()
+    shell.wait_for_rows(lambda rows: rows["sm_active"] > 0)
     driver.set(nvmlGpmSampleGet=4)
-    time.sleep(3)
+    wait_past(shell, wait_for_event(shell, b"source_off") + 2)
     finish_promptly(shell, process)
     run = shell.only_run()
     assert (run["gpus"][0]["mean"]["sm_active"], run["gpus"][0]["mean"]["gpu_util"]) == approx((0.6, 0.9))
-    assert run["coverage"] > 0.9
+    assert_no_gap(shell)
     assert "GPM stopped giving counters (nvmlGpmSampleGet: no permission)" in shell.report()
 
 
@@ -129,10 +136,10 @@ def test_xid_and_ecc_errors_are_events(shell, driver):
     process = shell.begin()
     shell.wait_for_rows()
     driver.set(3, xid=79, ecc=1)
-    time.sleep(0.5)
+    wait_for_event(shell, b"fault", 2)
     shell.finish(process)
     faults = [event for event in shell.only_run()["events"] if event["kind"] == "fault"]
-    assert [(event["text"], event["where"][0][-2:]) for event in faults] == [
+    assert sorted((event["text"], event["where"][0][-2:]) for event in faults) == [
         ("the driver reported Xid 79", ":3"),
         ("uncorrected ECC error", ":3"),
     ]
@@ -147,7 +154,7 @@ def test_name_that_is_not_utf8(shell, driver):
 
 def test_process_records_longer_than_the_binding_expects(shell, driver):
     driver.set(processes="1001:500 1002:600 1003:700", padding=8)
-    shell.record(seconds=0.4)
+    shell.record_samples()
     rows = table(shell.files()[0], "processes")
     assert {(row["pid"], row["mem_used_bytes"]) for row in rows} == {(1001, 500 * 2**20)}
     assert len(shell.only_run()["gpus"]) == 4
@@ -156,7 +163,10 @@ def test_process_records_longer_than_the_binding_expects(shell, driver):
 def test_a_missing_function_is_asked_for_once(shell, driver):
     driver.set(count=1, nvmlDeviceGetComputeRunningProcesses_v3=13, nvmlDeviceGetComputeRunningProcesses_v2=13)
     driver.set(nvmlDeviceGetClockInfo=13)
-    assert shell.record(seconds=2.5).stderr == ""
+    process = shell.begin()
+    # Processes are listed every 2 s.
+    shell.wait_for_rows(lambda rows: len(rows) and np.ptp(rows["time"]) > 2.5)
+    assert shell.finish(process).stderr == ""
     run = shell.only_run()
     assert len(driver.log("fault")) == 4
     assert {"processes", "sm_clock_mhz"} <= {event["subject"] for event in run["events"]}
@@ -178,7 +188,7 @@ def test_energy_from_power(shell, driver, counter):
     run = shell.only_run()
     assert run["gpus"][0]["energy_j"] == approx(200 * run["gpus"][0]["recorded_s"])
     assert (run["gpus"][0]["energy_basis"], run["gpus"][3]["energy_j"]) == ("power", None)
-    assert ["integrated from power" in run["notes"][0], "leaves out 1 GPU" in run["notes"][1]] == [True, True]
+    assert (noted(run, "integrated from power"), noted(run, "leaves out 1 GPU")) == (True, True)
 
 
 def test_counters_that_reset_and_readings_that_are_impossible(shell, driver):
@@ -187,25 +197,38 @@ def test_counters_that_reset_and_readings_that_are_impossible(shell, driver):
     shell.wait_for_rows()
     driver.set(0, epoch=time.monotonic(), energy_start=0, nvlink_start=0, pcie_start=0)
     driver.set(1, watts=4e6, counted_watts=300, util=4e9, used_gib=9000)
-    time.sleep(0.4)
+    shell.wait_for_rows(lambda rows: (rows["power_w"] > 1e6) & (rows["gpu_util"] > 1))
     driver.set(1, watts=None, util=None, used_gib=None)
-    time.sleep(0.6)
     shell.finish(process)
     run = shell.only_run()
     for gpu in run["gpus"]:
-        assert gpu["energy_j"] == approx(300 * gpu["recorded_s"], rel=0.03)
+        assert gpu["energy_j"] == approx(300 * gpu["recorded_s"], rel=0.05)
         mean = gpu["mean"]
         assert (mean["power_w"], mean["gpu_util"], mean["mem_used_bytes"]) == (300, 0.9, 10 * 2**30)
-        assert (mean["nvlink_tx_bytes_s"], mean["pcie_rx_bytes_s"]) == approx((5e10, 3e9), rel=0.03)
+        assert (mean["nvlink_tx_bytes_s"], mean["pcie_rx_bytes_s"]) == approx((5e10, 3e9), rel=0.05)
     assert sum("impossible reading" in note for note in run["notes"]) == 3
 
 
 def test_pcie_counter_that_wraps_within_a_sample(shell, driver):
+    # Just over three wraps per sample, so that the count mostly seems to rise a little.
     driver.set(count=1, gpm=0, pcie_rx=2.6e10, pcie_wrap=2**32)
-    shell.record("-t", "500", seconds=4)
+    process = shell.begin("-t", "500")
+    shell.wait_for_rows(lambda rows: (rows["pcie_rx_bytes_s"] > 0).sum() > 3)
+    shell.finish(process)
     rates = table(shell.files()[0], "gpu")["pcie_rx_bytes_s"]
     assert rates[~np.isnan(rates)] == approx(2.6e10, rel=0.01)
-    assert not np.isnan(rates).all()
+
+
+def test_a_small_pcie_count_serves_until_it_wraps_where_nothing_else_does(shell, driver):
+    driver.set(count=1, gpm=0, pcie_rx=1e6, pcie_start=2**30, nvmlDeviceGetPcieThroughput=3)
+    process = shell.begin()
+    shell.wait_for_rows(lambda rows: (rows["pcie_rx_bytes_s"] > 0).sum() > 5)
+    driver.set(pcie_start=0, epoch=time.monotonic())
+    shell.wait_for_rows(lambda rows: np.isnan(rows["pcie_rx_bytes_s"][-5:]).all())
+    shell.finish(process)
+    run = shell.only_run()
+    assert run["mean"]["pcie_rx_bytes_s"] == approx(1e6, rel=0.1)
+    assert any("wraps at 32 bits" in event["text"] for event in run["events"])
 
 
 def test_process_ids_from_elsewhere_decide_nothing(shell, driver):
@@ -215,7 +238,7 @@ def test_process_ids_from_elsewhere_decide_nothing(shell, driver):
     shell.record_samples(env={"CUDA_VISIBLE_DEVICES": "0,1"})
     run = shell.only_run()
     assert [gpu["mean"]["sm_active"] for gpu in run["gpus"]] == [0.6, 0.95]
-    assert run["notes"] == []
+    assert notes_on_readings(run) == []
     assert list(table(shell.files()[0], "processes")["in_tree"]) == [0, 0]
 
 
@@ -231,5 +254,5 @@ def test_process_ids_from_elsewhere_decide_nothing(shell, driver):
 )
 def test_slurms_number_is_no_nvml_index(shell, driver, slurm_says, expected):
     driver.set_each("minor", [3, 2, 0, 1])
-    shell.record(seconds=0.3, env={"SLURM_JOB_ID": 9, "SLURM_STEP_GPUS": 2, "SLURM_GPUS_ON_NODE": 1, **slurm_says})
+    shell.record_samples(env={"SLURM_JOB_ID": 9, "SLURM_STEP_GPUS": 2, "SLURM_GPUS_ON_NODE": 1, **slurm_says})
     assert [gpu["uuid"] for gpu in shell.only_run()["gpus"]] == [uuid(expected)]

@@ -75,6 +75,8 @@ class NvmlReader:
         self._counts: dict[str, tuple[float, float]] = {}
         self._lost_until = 0.0
         self._timed_pcie_works = gpu.mig is None
+        #: A 32-bit count of bytes can wrap several times between samples unseen, so only a larger one is trusted.
+        self._pcie_count_is_wide = False
         if gpu.mig:
             shared = [name for reading in _READINGS if reading.mig == "none" for name in reading.metrics]
             for name in (*shared, *_FIELDS):
@@ -104,7 +106,7 @@ class NvmlReader:
         return now < self._lost_until
 
     def needs_timed_pcie(self, provided: Collection[str]) -> bool:
-        without_counter = self._paused_until.get(PCIE[0]) == math.inf
+        without_counter = self._paused_until.get(PCIE[0]) == math.inf or not self._pcie_count_is_wide
         return self._timed_pcie_works and without_counter and PCIE[0] not in provided
 
     def time_pcie(self) -> Values:
@@ -163,13 +165,15 @@ class NvmlReader:
             if previous and count > previous[1]:
                 self._outbox.once(Kind.FAULT, "ecc", "uncorrected ECC error", self._gpu.uuid)
             return float(count)
-        if previous is None or now <= previous[0]:
+        self._pcie_count_is_wide |= name in PCIE and count >= 1 << 32
+        may_wrap = name in PCIE and not self._pcie_count_is_wide
+        if previous is None or now <= previous[0] or (may_wrap and self._timed_pcie_works):
             return None
         if count >= previous[1]:
             return (count - previous[1]) * size / (now - previous[0])
-        # A 32-bit count of bytes can wrap several times between samples unseen, so it is of no use.
-        if name in PCIE and previous[1] < 1 << 32 and self._timed_pcie_works:
+        if may_wrap:
             self._paused_until.update(dict.fromkeys(PCIE, math.inf))
+            self._missing(PCIE, "NVML's counter wraps at 32 bits, and the driver cannot time the traffic")
         return None
 
     def _failed(self, metrics: Collection[str], error: DriverError, now: float) -> None:
