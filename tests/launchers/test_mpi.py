@@ -5,6 +5,7 @@ import pytest
 from tests.support.command import require
 
 PROGRAM = r"""
+#include <glob.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -14,6 +15,8 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (!rank) printf("sum of ranks: %d\n", sum);
+    glob_t files;
+    while (glob("profile_out/*/*.h5", 0, NULL, &files) || files.gl_pathc < 3) usleep(100000);
     sleep(1);
     return MPI_Finalize();
 }

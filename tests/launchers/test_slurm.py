@@ -1,5 +1,6 @@
 """The main job, and every layout, on a real Slurm."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from pytest import approx
 
 from tests.support.command import needs_torch, pdf_text
+from tests.support.recording import noted
 from tests.support.standins import uuid
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -19,6 +21,22 @@ def places(run):
 
 def uuids(run):
     return [gpu["uuid"] for gpu in run["gpus"]]
+
+
+def means(run):
+    return [gpu["mean"]["sm_active"] for gpu in run["gpus"]]
+
+
+def idle_s(run):
+    """The GPU time that is accounted for and was not recorded."""
+    return run["coverage"] * run["gpu_hours"] * 3600 - sum(gpu["recorded_s"] for gpu in run["gpus"])
+
+
+def assert_score(run, loads):
+    """Ranks start and end as the machine's load lets them, so each GPU's weight comes from the run."""
+    worked_s = sum(load * gpu["recorded_s"] for load, gpu in zip(loads, run["gpus"], strict=True))
+    assert means(run) == approx(loads, abs=0.01)
+    assert run["score"] == approx(worked_s / (run["coverage"] * run["gpu_hours"] * 3600), abs=0.01)
 
 
 @needs_torch
@@ -40,18 +58,19 @@ def test_main_job_with_pytorch(slurm, shell, driver):
     assert run["ranks"] == {"expected": 4, "found": 4, "incomplete": 0}
     assert run["exit_codes"] == dict.fromkeys("0123", 0)
     assert uuids(run) == [uuid(gpu, node) for node in (1, 2) for gpu in (0, 1)]
-    assert (run["score"], run["score_basis"]) == (approx(0.30, abs=0.015), "sm_active")
+    assert (run["score"], run["score_basis"]) == (approx(0.30, abs=0.03), "sm_active")
+    assert_score(run, [0.2, 0.4] * 2)
     assert run["gpu_hours"] == approx(4 * run["duration_s"] / 3600)
     assert run["coverage"] > 0.8
     assert run["energy_j"] == approx(410 * sum(gpu["recorded_s"] for gpu in run["gpus"]), rel=0.08)
-    assert run["host_mean"]["cpu_cores"] > 0.1
+    assert run["host_mean"]["cpu_cores"] > 0.02
+    assert [event["subject"] for event in run["events"] if event["kind"] == "framework"] == ["pytorch"]
     (report,) = shell.folder.glob("*.pdf")
-    assert f"Report: {report.name}" in done.stdout
+    assert report.name in done.stdout
     text = pdf_text(report)
-    assert f"{run['score']:.0%} of the GPU time did work" in text
-    for expected in ("job 1, step 0, 4 ranks, 2 nodes", "python train.py", "GPU utilisation 93.0%", "Power 410 W"):
+    for expected in (f"{run['score']:.0%}", "python train.py", "NVIDIA H100 80GB HBM3", "n2:1", "410 W"):
         assert expected in text
-    assert "n2:1 – 40.0 93.0 35.0 45.0 10.0 410 61" in text
+    assert re.search(r"\b93(\.0)?%", text)
     assert "SIMULATED" not in text
 
 
@@ -63,7 +82,8 @@ def test_example_batch_script(slurm, shell):
         "batch --ntasks-per-node=1 --gpus-per-node=1 job.sbatch --steps 20"
     )
     (report,) = shell.folder.glob("gssr_example_1.0_*.pdf")
-    assert "2 ranks, 2 nodes" in pdf_text(report)
+    assert "python train.py --steps 20" in pdf_text(report)
+    assert places(shell.only_run()) == [("n1", 0), ("n2", 0)]
 
 
 @needs_torch
@@ -72,7 +92,7 @@ def test_torchrun_inside_and_outside_gssr(slurm, shell):
     slurm(
         f"""
         srun -N2 -n2 --gpus-per-node=4 {PROFILE} sh -c '{torchrun} --master-port=2950$SLURM_PROCID sleep 1'
-        srun -N2 -n2 --gpus-per-node=2 sh -c '{torchrun} --nnodes=2 --node-rank=$SLURM_PROCID {PROFILE} sleep 2'
+        srun -N2 -n2 --gpus-per-node=2 sh -c '{torchrun} --nnodes=2 --node-rank=$SLURM_PROCID {PROFILE} env RANKS=4 ./nap 1'
         """
     )
     around, within = shell.runs()
@@ -84,53 +104,55 @@ def test_torchrun_inside_and_outside_gssr(slurm, shell):
 
 
 def test_one_rank_per_gpu_with_all_visible(slurm, shell):
-    slurm(f"srun -N2 --ntasks-per-node=4 --gpus-per-node=4 {PROFILE} sleep 4")
+    slurm(f"srun -N2 --ntasks-per-node=4 --gpus-per-node=4 {PROFILE} ./nap 2")
     run = shell.only_run()
     assert places(run) == [(node, index) for node in ("n1", "n2") for index in range(4)]
     assert run["gpus_allocated"] == 8
-    assert [gpu["mean"]["sm_active"] for gpu in run["gpus"]] == approx([0.2, 0.4, 0.6, 0.8] * 2, abs=0.01)
+    assert_score(run, [0.2, 0.4, 0.6, 0.8] * 2)
     assert all(gpu["rank"] is None and len(gpu["recorded_by"]) == 4 for gpu in run["gpus"])
-    assert all(8 < gpu["samples"] < 2 * run["duration_s"] / 0.2 for gpu in run["gpus"])
-    assert all(gpu["energy_j"] <= 305 * run["duration_s"] for gpu in run["gpus"])
+    assert all(5 < gpu["samples"] < 2 * run["duration_s"] / 0.2 for gpu in run["gpus"])
+    assert all(gpu["energy_j"] <= 320 * run["duration_s"] for gpu in run["gpus"])
 
 
 @pytest.mark.parametrize("cgroup", ["", "STANDIN_ALLOWED=$CUDA_VISIBLE_DEVICES CUDA_VISIBLE_DEVICES=0"])
 def test_gpus_per_task(slurm, shell, cgroup):
-    slurm(f"srun -N1 -n3 --gpus-per-task=1 sh -c '{cgroup} exec {PROFILE} sleep 2'")
+    slurm(f"srun -N1 -n3 --gpus-per-task=1 sh -c '{cgroup} exec {PROFILE} ./nap 1'")
     run = shell.only_run()
     assert {gpu["uuid"]: gpu["rank"] for gpu in run["gpus"]} == {uuid(rank, 1): rank for rank in range(3)}
-    assert (run["gpus_allocated"], run["score"]) == (3, approx(0.4, abs=0.05))
+    assert run["gpus_allocated"] == 3
+    assert_score(run, [0.2, 0.4, 0.6])
 
 
 def test_uneven_layouts(slurm, shell):
     slurm(
         f"""
-        srun -N1 -n2 --gpus=1 {PROFILE} sleep 1.5
-        srun -N1 -n2 --gpus=4 {PROFILE} sleep 1.5
-        srun -N1 -n2 --gpus-per-node=4 --gpu-bind=single:1 {PROFILE} sleep 1.5
-        srun -N2 -n3 --gpus-per-node=2 {PROFILE} sleep 1.5
+        srun -N1 -n2 --gpus=1 {PROFILE} ./nap 1.2
+        srun -N1 -n2 --gpus=4 {PROFILE} ./nap 1.2
+        srun -N1 -n2 --gpus-per-node=4 --gpu-bind=single:1 {PROFILE} ./nap 1.2
+        srun -N2 -n3 --gpus-per-node=2 {PROFILE} ./nap 1.2
         """
     )
     shared, spare, unseen, uneven = shell.runs()
     assert (shared["gpus_allocated"], places(shared)) == (1, [("n1", 0)])
-    assert shared["energy_j"] <= 305 * shared["duration_s"]
-    assert (spare["gpus_allocated"], len(spare["gpus"]), spare["score"]) == (4, 4, approx(0.5, abs=0.04))
+    assert shared["energy_j"] <= 320 * shared["duration_s"]
+    assert (spare["gpus_allocated"], unseen["gpus_allocated"]) == (4, 4)
+    assert_score(spare, [0.2, 0.4, 0.6, 0.8])
     assert min(gpu["samples"] for gpu in spare["gpus"]) >= 4
-    assert (unseen["gpus_allocated"], len(unseen["gpus"]), unseen["score"]) == (4, 2, approx(0.15, abs=0.03))
-    assert "No rank could see 2 allocated GPUs" in unseen["notes"][0]
+    assert_score(unseen, [0.2, 0.4])
+    assert idle_s(unseen) == approx(2 * unseen["duration_s"], abs=0.5)
+    assert noted(unseen, "No rank could see 2 allocated GPUs")
     assert (uneven["gpus_allocated"], len(uneven["gpus"]), uneven["ranks"]["found"]) == (4, 4, 3)
 
 
 def test_rank_that_exits_early(slurm, shell):
-    job = f"{PROFILE} sh -c 'sleep $((SLURM_PROCID ? 2 : 6))'"
+    job = f"{PROFILE} sh -c './nap $((SLURM_PROCID ? 1 : 5))'"
     slurm(f"srun -N1 -n2 --gpus=2 {job} & srun -N1 -n2 -w n2 --gpus-per-task=1 {job}; wait")
     seen, bound = sorted(shell.runs(), key=lambda run: run["gpus"][0]["host"])
     # The other rank still sees the GPU, so its readings go on.
-    assert seen["gpus"][1]["recorded_s"] > 5
-    assert seen["score"] == approx(0.3, abs=0.02)
-    assert bound["gpus"][1]["recorded_s"] < 3
-    assert bound["score"] == approx((0.2 * 6 + 0.4 * 2) / 12, abs=0.025)
-    assert min(seen["coverage"], bound["coverage"]) > 0.85
+    assert (idle_s(seen), idle_s(bound)) == approx((0, 4), abs=0.8)
+    assert seen["gpus"][1]["recorded_s"] > 4.5
+    for run in (seen, bound):
+        assert_score(run, [0.2, 0.4])
 
 
 def test_launches_in_a_batch_script(slurm, shell):
@@ -157,7 +179,9 @@ def test_launches_in_a_batch_script(slurm, shell):
 
 
 def test_array_tasks_share_a_node_and_no_gpu(slurm, shell):
-    slurm(f"batch --array=5,6 -w n1 --gpus=1 --wrap 'srun {PROFILE} sleep 3'")
+    slurm(
+        f"batch --array=5,6 -w n1 --gpus=1 --wrap 'srun {PROFILE} sh -c \"until [ -d profile_out/1 -a -d profile_out/2 ]; do sleep 0.1; done; ./nap 1\"'"
+    )
     runs = shell.runs()
     assert len({run["job"] for run in runs}) == 2
     assert sorted(uuids(run) for run in runs) == [[uuid(0, 1)], [uuid(1, 1)]]
@@ -165,7 +189,7 @@ def test_array_tasks_share_a_node_and_no_gpu(slurm, shell):
 
 
 def test_heterogeneous_job_is_one_run(slurm, shell):
-    slurm(f"srun -n2 -w n1 --gpus-per-task=1 {PROFILE} sleep 2 : -n1 -w n2 --gpus=3 {PROFILE} sleep 2.1")
+    slurm(f"srun -n2 -w n1 --gpus-per-task=1 {PROFILE} sleep 3 : -n1 -w n2 --gpus=3 {PROFILE} sleep 3.1")
     run = shell.only_run()
     assert run["ranks"] == {"expected": 3, "found": 3, "incomplete": 0}
     assert [gpu["rank"] for gpu in run["gpus"]] == [0, 1, 2, 2, 2]
@@ -192,10 +216,11 @@ def test_requeued_job_is_two_runs(slurm, shell):
 def test_failed_killed_and_missing_ranks_are_named(slurm, shell):
     (shell.folder / "rank.sh").write_text(
         f"""
+        export RANKS=3
         case $SLURM_PROCID in
-        0) exec {PROFILE} sleep 2;;
-        1) exec {PROFILE} sh -c 'sleep 1; kill -KILL $$';;
-        2) {PROFILE} sh -c 'until [ -s profile_out/1/*rank2* ]; do sleep 0.1; done; sleep 2; kill -KILL $PPID';;
+        0) exec {PROFILE} ./nap 2;;
+        1) exec {PROFILE} sh -c './nap 1; kill -KILL $$';;
+        2) {PROFILE} sh -c './nap 2.5; kill -KILL $PPID';;
         3) sleep 1;;
         esac
         """

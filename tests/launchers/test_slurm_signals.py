@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from tests.support.recording import assert_no_gap
+
 JOB = f"gssr profile -t 200 -- python {Path(__file__).parents[1] / 'support' / 'count_signals.py'} --senders"
 
 
@@ -18,6 +20,7 @@ def test_scancel(slurm, shell):
         f"""
         srun -N2 --gpus-per-node=1 {JOB} &
         until [ -e signals0 -a -e signals1 ]; do sleep 0.1; done
+        RANKS=2 SLURM_JOB_ID=1 SLURM_STEP_ID=0 ./nap 0
         scancel --signal=USR1 1; {await_("USR1")}
         scancel 1; {await_("TERM")}
         touch done; wait
@@ -28,7 +31,7 @@ def test_scancel(slurm, shell):
     term = next(event for event in run["events"] if event["text"] == "SIGTERM")
     assert (run["ranks"]["incomplete"], run["exit_codes"]) == (0, {"0": 0, "1": 0})
     assert run["duration_s"] > term["time_s"] + 0.8
-    assert run["coverage"] > 0.8
+    assert_no_gap(shell)
 
 
 def test_warning_before_the_time_limit_and_the_limit_itself(slurm, shell):

@@ -8,7 +8,7 @@ import pytest
 
 from gssr.recorder.sources.host.frameworks import FrameworkSearch, Suspect
 from tests.support.command import PYTHON, UNTIL_DONE, descendants, needs_torch, table
-from tests.support.recording import wait_for_event
+from tests.support.recording import wait_for_event, wait_past
 
 WAIT = "import os, time\nwhile not os.path.exists('done'): time.sleep(0.05)"
 SITE = "/opt/my env/site-packages"
@@ -39,7 +39,7 @@ def test_ray_by_its_processes_and_jax_by_its_library_each_once(shell, driver, bu
     wait_for_event(shell, b"framework", 2)
     os.kill(next(pid for pid, name in descendants(process.pid).items() if name == "gssr-sampler"), signal.SIGKILL)
     replaced = wait_for_event(shell, b"fault")
-    shell.wait_for_rows(lambda rows: rows["time"] > replaced + 1, name="host")
+    wait_past(shell, replaced + 1, "host")
     shell.finish(process)
     assert frameworks(shell) == ["jax", "ray"]
 
@@ -48,7 +48,7 @@ def test_a_framework_outside_the_job_is_not_the_jobs(shell, driver):
     (shell.folder / "raylet").symlink_to(shutil.which("sleep"))
     shell.start("./raylet", "100")
     process = shell.begin()
-    shell.wait_for_rows(lambda rows: rows["time"] > 1.2, name="host")
+    wait_past(shell, 1.2, "host")
     shell.finish(process)
     assert frameworks(shell) == []
 

@@ -35,7 +35,7 @@ while not os.path.exists("done"):
 def record_load(shell, code, before=()):
     """The rows of the host table, and the CPU seconds that the job counted itself."""
     process = shell.start(*before, GSSR, "profile", "--", PYTHON, "-c", LOAD.format(code))
-    shell.wait_for_rows(lambda rows: len(rows) > 1, name="host")
+    shell.wait_for_rows(lambda rows: rows["cpu_cores"] >= 0, name="host")
     (shell.folder / "go").touch()
     cpu_s = json.loads(process.stdout.readline())
     shell.finish(process)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.command import GSSR, PYTHON, wait_for
+from tests.support.command import GSSR, PYTHON, UNTIL_DONE, wait_for
 
 
 @pytest.mark.parametrize("code", [0, 1, 3, 125, 137, 255])
@@ -114,5 +114,7 @@ def test_the_job_starts_before_any_heavy_import(shell, driver):
 def test_modules_in_the_jobs_folder_do_not_shadow_gssrs(shell, driver):
     for name in ("signal", "numpy", "socket", "json"):
         (shell.folder / f"{name}.py").write_text("raise SystemExit(99)")
-    assert shell.run(PYTHON, "-m", "gssr", "profile", "sleep", "0.5").stderr == ""
+    process = shell.start(PYTHON, "-m", "gssr", "profile", *UNTIL_DONE)
+    shell.wait_for_rows()
+    assert shell.finish(process).stderr == ""
     assert len(shell.only_run()["gpus"]) == 4

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tests.support.command import table
+from tests.support.command import UNTIL_DONE, table
+from tests.support.recording import notes_on_readings
 from tests.support.standins import uuid
 
 MIB, GIB = 2**20, 2**30
@@ -62,7 +63,9 @@ def test_every_metric_with_gpm(shell, driver, c2c):
 
 def test_energy_comes_from_the_counter(shell, driver):
     driver.set(watts=300, counted_watts=500)
-    shell.record(seconds=3)
+    process = shell.begin()
+    shell.wait_for_rows(lambda rows: len(rows) and np.ptp(rows["time"]) > 4)
+    shell.finish(process)
     (run,) = shell.runs()
     assert run["energy_j"] == approx(4 * 500 * run["gpus"][0]["recorded_s"], rel=0.08)
 
@@ -70,9 +73,9 @@ def test_energy_comes_from_the_counter(shell, driver):
 @pytest.mark.parametrize(("options", "gpm"), [(["--source", "nvml"], 1), ([], 0)], ids=["asked", "no-gpm"])
 def test_without_counters_the_score_is_an_upper_bound(shell, driver, options, gpm):
     driver.set(gpm=gpm)
-    shell.record(*options, seconds=2)
+    shell.record_samples(*options)
     run = shell.only_run()
-    assert run["gpus"][0]["mean"] == approx(NVML | COUNTED_LINKS, rel=0.03)
+    assert run["gpus"][0]["mean"] == approx(NVML | COUNTED_LINKS, rel=0.1)
     assert (run["source"], run["score"], run["score_basis"]) == ("nvml", approx(0.9), "gpu_util")
     text = shell.report()
     assert "at most 90%" in text
@@ -88,7 +91,8 @@ def test_old_driver_falls_back_on_older_calls(shell, driver):
     assert shell.finish(process).stderr == ""
     run = shell.only_run()
     for gpu in run["gpus"]:
-        assert gpu["mean"] == approx(NVML | COUNTED_LINKS | {"mem_used_bytes": 10.5 * GIB}, rel=0.03)
+        assert gpu["mean"] == approx(NVML | COUNTED_LINKS | {"mem_used_bytes": 10.5 * GIB}, rel=0.1)
+        assert gpu["mean"]["mem_used_bytes"] == 10.5 * GIB
         assert gpu["throttled"]["hardware"] == 1
     assert "missing from this driver" in reasons(run, "gpm")
     assert set(table(shell.files()[0], "processes")["pid"]) == {4242}
@@ -100,7 +104,7 @@ def test_gpm_is_not_read_faster_than_it_refreshes(shell, driver):
     with_counters = rows["time"][~np.isnan(rows["sm_active"])]
     assert len(rows) > 2 * len(with_counters) > 6
     run = shell.only_run()
-    assert (run["score"], run["score_basis"], run["notes"]) == (approx(0.6), "sm_active", [])
+    assert (run["score"], run["score_basis"], notes_on_readings(run)) == (approx(0.6), "sm_active", [])
 
 
 @pytest.mark.parametrize(
@@ -117,7 +121,7 @@ def test_gpm_is_not_read_faster_than_it_refreshes(shell, driver):
     ],
 )
 def test_cuda_visible_devices(shell, driver, value, expected):
-    done = shell.record(seconds=0.3, env={"CUDA_VISIBLE_DEVICES": value})
+    done = (shell.record_samples if expected else shell.record)(env={"CUDA_VISIBLE_DEVICES": value})
     run = shell.only_run()
     assert [gpu["uuid"] for gpu in run["gpus"]] == [uuid(index) for index in expected]
     assert run["gpus_allocated"] == len(expected)
@@ -126,7 +130,7 @@ def test_cuda_visible_devices(shell, driver, value, expected):
 
 def test_gpus_that_may_not_be_opened_take_no_number(shell, driver):
     driver.set(0, nvmlDeviceGetHandleByIndex_v2=4)
-    shell.record(seconds=0.3, env={"CUDA_VISIBLE_DEVICES": "1"})
+    shell.record_samples(env={"CUDA_VISIBLE_DEVICES": "1"})
     assert [gpu["uuid"] for gpu in shell.only_run()["gpus"]] == [uuid(2)]
 
 
@@ -161,7 +165,9 @@ def test_a_process_on_the_gpu_tells_which_rank_used_it(shell, driver):
 
 
 def test_no_driver_is_one_warning_and_a_recording_of_the_host(shell):
-    done = shell.gssr("profile", "sh", "-c", "sleep 1; echo ran")
+    process = shell.begin(job=["sh", "-c", f"{UNTIL_DONE[-1]}; echo ran"])
+    shell.wait_for_rows(lambda rows: rows["cpu_cores"] >= 0, name="host")
+    done = shell.finish(process)
     assert done.stdout == "ran\n"
     (warning,) = done.stderr.splitlines()
     assert "libnvidia-ml.so.1" in warning

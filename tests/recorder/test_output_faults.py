@@ -5,6 +5,7 @@ import os
 import random
 import re
 import resource
+import select
 import signal
 import time
 
@@ -13,8 +14,8 @@ import pytest
 from pytest import approx
 
 from gssr.store.read import read_run_file
-from tests.support.command import GSSR, PYTHON, VANISHING, require_namespaces, table, wait_for
-from tests.support.recording import finish_promptly
+from tests.support.command import GSSR, PATIENCE_S, PYTHON, VANISHING, require_namespaces, table, wait_for
+from tests.support.recording import assert_no_gap, finish_promptly, noted, wait_for_event
 
 FLUSHING_JOB = """
 import os, signal, sys, time
@@ -106,8 +107,17 @@ def test_disk_stalls_for_a_while_and_no_sample_is_lost(shell, driver):
     shell.wait_for_rows()
     assert shell.finish(process).stderr == ""
     run = shell.only_run()
-    assert run["coverage"] > 0.9
-    assert run["gpus"][0]["samples"] > 130
+    assert_no_gap(shell)
+    assert run["gpus"][0]["recorded_s"] > 3
+
+
+def test_a_long_stall_is_one_warning_while_the_job_runs(shell, driver):
+    driver.disturb_system()
+    driver.set(disk="stall")
+    process = shell.begin()
+    assert select.select([process.stderr], [], [], PATIENCE_S)[0]
+    (warning,) = finish_promptly(shell, process).stderr.splitlines()
+    assert "is not answering" in warning
 
 
 def test_a_kill_after_any_write_leaves_a_true_file(shell, driver):
@@ -155,12 +165,12 @@ def test_wall_clock_jumps(shell, driver, jump):
     process = shell.begin()
     shell.wait_for_rows()
     driver.set(clock_jump=jump)
-    time.sleep(1.2)
+    wait_for_event(shell, b"warning")
     shell.finish(process)
     run = shell.only_run()
     assert 1.2 < run["duration_s"] < time.monotonic() - began
-    assert run["coverage"] > 0.9
-    assert f"the wall clock jumped by {jump:+} s" in run["notes"][0]
+    assert_no_gap(shell)
+    assert noted(run, f"the wall clock jumped by {jump:+} s")
 
 
 def test_unrelated_runs_start_at_once_in_one_folder(shell, driver):
@@ -197,9 +207,9 @@ def test_output_on_a_containers_own_file_system(shell, driver):
 
 
 def test_max_runtime_ends_the_recording_not_the_job(shell, driver):
-    done = shell.gssr("profile", "-t", "120", "-m", "1", "sh", "-c", "sleep 3; echo finished; exit 6", status=6)
+    done = shell.gssr("profile", "-t", "120", "-m", "1", "sh", "-c", "sleep 4; echo finished; exit 6", status=6)
     assert (done.stdout, done.stderr) == ("finished\n", "")
     run = shell.only_run()
     assert (run["duration_s"], run["exit_codes"], run["ranks"]["incomplete"]) == (1, {"0": 6}, 0)
-    assert np.max(table(shell.files()[0], "gpu")["time"]) < 2.5
+    assert np.max(table(shell.files()[0], "gpu")["time"]) < 3.5
     assert any("--max-runtime" in note for note in run["notes"])

@@ -8,9 +8,11 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.command import GSSR, PYTHON, UNTIL_DONE, descendants, require_namespaces, state, wait_for
+from tests.support.recording import assert_no_gap
 
 COUNTER = [PYTHON, str(Path(__file__).parents[1] / "support" / "count_signals.py")]
 NAMES = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH", "SIGXCPU", "SIGRTMIN"]
@@ -47,9 +49,8 @@ def test_each_signal_arrives_once(shell, driver, sender, job_options):
     assert shell.finish(process).stderr == ""
     assert received() == NAMES
     run = shell.only_run()
-    last_signal = max(event["time_s"] for event in run["events"] if event["kind"] == "signal")
     assert run["ranks"]["incomplete"] == 0
-    assert run["gpus"][0]["recorded_s"] > last_signal
+    assert_no_gap(shell)
     assert not [event for event in run["events"] if event["kind"] == "fault"]
 
 
@@ -110,7 +111,7 @@ def test_suspending_the_whole_job_is_a_gap_and_no_fault(shell, driver):
     os.killpg(process.pid, signal.SIGSTOP)
     time.sleep(3)
     os.killpg(process.pid, signal.SIGCONT)
-    time.sleep(0.5)
+    shell.wait_for_rows(lambda rows: np.diff(rows["time"]) > 2.9)
     assert shell.finish(process).stderr == ""
     run = shell.only_run()
     assert run["gpus"][0]["recorded_s"] < run["duration_s"] - 2.5

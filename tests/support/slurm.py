@@ -24,6 +24,13 @@ done
 batch() { sbatch "$@"; while [ -n "$(squeue --noheader)" ]; do sleep 0.2; done; }
 """
 
+#: Sleeps from when every rank of the step is recording, so that a slow start shortens nothing.
+NAP = """#!/bin/sh
+recording() { ls profile_out/$SLURM_JOB_ID 2>/dev/null | grep -c ^step${SLURM_STEP_ID}_; }
+until [ $(recording) -ge ${RANKS:-$SLURM_STEP_NUM_TASKS} ]; do sleep 0.1; done
+exec sleep $1
+"""
+
 
 def configure(folder):
     host = socket.gethostname().split(".")[0]
@@ -64,6 +71,8 @@ def cluster(shell):
     require("slurmctld", "slurmd", "srun", "ip")
     require_namespaces()
     configure(shell.folder / "slurm")
+    (shell.folder / "nap").write_text(NAP)
+    (shell.folder / "nap").chmod(0o755)
     isolated = ["unshare", "--pid", "--net", "--fork", "--kill-child", "--mount-proc"]
     env = {"SLURM_CONF": shell.folder / "slurm" / "slurm.conf"}
     return lambda script, **options: shell.run(*isolated, "bash", "-c", f"{START}\n{script}\nexit", env=env, **options)
