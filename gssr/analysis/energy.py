@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gssr.analysis.samples import Samples, overlay
+from gssr.analysis.signals import BASES, IDLE
 from gssr.analysis.tracks import Track, fill
 
 #: The counter moves in steps, so one sample's rise can hold some of its neighbour's.
@@ -16,15 +17,30 @@ class Energy(NamedTuple):
     joules: float
     #: counter, or power if the GPU has no counter that works.
     basis: str
+    steady_j: float
+    #: In the samples with no kernel running; None if that is not known.
+    idle_j: float | None
 
 
-def gpu_energy(recordings: Sequence[Samples], ceiling_w: float) -> Energy | None:
+def gpu_energy(
+    recordings: Sequence[Samples], ceiling_w: float, tracks: list[tuple[list[str], Track]], steady: tuple[float, float]
+) -> Energy | None:
+    """`tracks` are the GPU's merged metrics."""
     counted = overlay([_counter_as_power(samples, ceiling_w) for samples in recordings], np.array([ceiling_w]))
     whole = fill(counted, overlay([samples.track(["power_w"]) for samples in recordings]))
     if not whole.seconds:
         return None
     by_counter = any(_counts(samples) for samples in recordings)
-    return Energy(float(whole.integrals()[0]), "counter" if by_counter else "power")
+    steady_j = float(whole.between(np.array(steady[:1]), np.array(steady[1:]))[1].sum())
+    return Energy(float(whole.integrals()[0]), "counter" if by_counter else "power", steady_j, _idle_j(whole, tracks))
+
+
+def _idle_j(power: Track, tracks: list[tuple[list[str], Track]]) -> float | None:
+    for names, track in sorted(tracks, key=lambda pair: "gpu_util" not in pair[0]):
+        if present := [names.index(name) for name in BASES if name in names]:
+            idle = track.values[:, present].max(axis=1) < IDLE
+            return float(power.between(track.start[idle], track.end[idle])[1].sum())
+    return None
 
 
 def _counts(samples: Samples) -> bool:

@@ -1,46 +1,23 @@
 """What the analysis finds. Times are seconds from the run's start; None and NaN are unknown."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, NamedTuple
 
 from gssr.analysis.energy import Energy
-from gssr.analysis.tracks import Floats, Track
+from gssr.analysis.finding import Diagnosis
+from gssr.analysis.series import Histogram, Series, overall_mean
+from gssr.analysis.tracks import Floats
 from gssr.errors import UnreadableFile
 from gssr.store.header import Header
 from gssr.store.recording import Device, Origin
 
-
-@dataclass(frozen=True)
-class Series:
-    """One metric of one GPU, rank or node."""
-
-    mean: float
-    peak: float
-    #: The time that has a reading.
-    seconds: float
-    #: Means on the run's grid.
-    bins: "np.ndarray[Any, np.dtype[np.float32]]"
-
-
-def series_of(tracks: Iterable[tuple[list[str], Track]], edges: Floats) -> dict[str, Series]:
-    found = {}
-    for names, track in tracks:
-        seconds, bins = track.seconds, track.binned(edges).T.astype(np.float32)
-        means, peaks = track.integrals() / seconds, track.values.max(axis=0)
-        for column, name in enumerate(names):
-            found[name] = Series(float(means[column]), float(peaks[column]), seconds, bins[column])
-    return found
-
-
-def overall_mean(series: Iterable[dict[str, Series]], name: str) -> float | None:
-    """Over several GPUs or ranks, each weighted by the time for which it has a reading."""
-    present = [metrics[name] for metrics in series if name in metrics]
-    return sum(s.mean * s.seconds for s in present) / sum(s.seconds for s in present) if present else None
+if TYPE_CHECKING:
+    from gssr.analysis.closeup import Closeups
+    from gssr.analysis.processes import Stranger
+    from gssr.analysis.shape import Shape
+    from gssr.analysis.use import Use
 
 
 @dataclass(frozen=True)
@@ -50,13 +27,21 @@ class GpuSummary:
     #: The rank that used it, where there is evidence.
     rank: int | None
     recorded_by: list[int]
+    #: The rank whose share it is to record, which in most layouts also uses it.
+    first_recorder: int
     sources: set[str]
     samples: int
     recorded_s: float
+    #: The part of that in the steady state.
+    steady_s: float
     #: Its catalogue metrics, and for each cause of throttling the share of time with it.
     series: dict[str, Series]
     energy: Energy | None
     impossible: Counter[str]
+    use: "Use"
+    #: Whether the driver's process ids are known to be those of the job's namespace.
+    knows_processes: bool
+    strangers: "list[Stranger]"
 
     @property
     def label(self) -> str:
@@ -97,6 +82,33 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Figures:
+    """Of the whole run, or of its steady state. Fractions are means over the accounted time."""
+
+    duration_s: float
+    gpu_hours: float
+    score: float | None
+    mfu_estimate: float | None
+    activity: dict[str, float]
+    #: The sum of the tensor and floating-point pipes that were recorded.
+    pipes: float | None
+    has_all_pipes: bool
+    #: Mean ÷ maximum of the score.
+    gpu_balance: float | None
+    node_balance: float | None
+    energy_j: float | None
+
+
+class LastMemory(NamedTuple):
+    """Bytes, just before a rank's recording ended."""
+
+    gpu_used: float
+    gpu_total: float
+    host_used: float
+    host_limit: float
+
+
+@dataclass(frozen=True)
 class Occurrence:
     """An event, once, with all the places where it was seen."""
 
@@ -115,8 +127,7 @@ class Run:
     paths: list[Path]
     start_unix_s: float
     duration_s: float
-    #: The bounds of the time bins.
-    edges: Floats
+    shape: "Shape"
     ranks_expected: int
     missing_ranks: list[range]
     #: Ranks whose file was not closed, and those among them that may still be running.
@@ -125,15 +136,27 @@ class Run:
     #: When each rank's recording ended.
     rank_ends: dict[int, float]
     exit_codes: dict[int, int]
+    last_memory: dict[int, LastMemory]
+    rank_nodes: dict[int, str]
     nodes: list[str]
     gpus: list[GpuSummary]
     allocation: Allocation
     #: Host metrics: those of the process tree by rank, the node-wide ones by node.
     rank_series: dict[int, dict[str, Series]]
     node_series: dict[str, dict[str, Series]]
+    histograms: dict[str, Histogram]
     occurrences: list[Occurrence]
+    closeups: "Closeups"
     score: Score | None = None
+    whole: Figures | None = None
+    steady: Figures | None = None
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def edges(self) -> Floats:
+        """The bounds of the time bins."""
+        return self.shape.grid.edges
 
     @property
     def simulated(self) -> bool:
@@ -161,10 +184,14 @@ class Run:
         return sum(self.allocation.unseen.values()) * self.duration_s + after_exit
 
     @property
+    def accounted_s(self) -> float:
+        return self.recorded_s + self.known_idle_s
+
+    @property
     def coverage(self) -> float | None:
         if not self.gpu_hours:
             return None
-        return min(1.0, (self.recorded_s + self.known_idle_s) / 3600 / self.gpu_hours)
+        return min(1.0, self.accounted_s / 3600 / self.gpu_hours)
 
     @property
     def energy_j(self) -> float | None:
@@ -172,12 +199,17 @@ class Run:
         return sum(known) if known else None
 
     @property
+    def idle_energy_j(self) -> float | None:
+        known = [gpu.energy.idle_j for gpu in self.gpus if gpu.energy and gpu.energy.idle_j is not None]
+        return sum(known) if known else None
+
+    @property
     def energy_is_estimate(self) -> bool:
         return any(gpu.energy and gpu.energy.basis == "power" for gpu in self.gpus)
 
-    def mean(self, name: str) -> float | None:
+    def mean(self, name: str, steady: bool = False) -> float | None:
         """Of a GPU metric, over the recorded time."""
-        return overall_mean((gpu.series for gpu in self.gpus), name)
+        return overall_mean((gpu.series for gpu in self.gpus), name, steady)
 
     def host_mean(self, name: str) -> float | None:
         """Per rank, or per node for a node-wide metric."""

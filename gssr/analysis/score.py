@@ -1,23 +1,90 @@
-"""The score: the share of the accounted GPU time that did work."""
+"""The score, and the other figures that are given for the whole run and for its steady state."""
 
-from gssr.analysis.result import Run, Score
+from collections.abc import Sequence
 
-#: Best first. The later ones count a GPU as busy while any kernel runs, so they are upper bounds.
-_BASES = ("sm_active", "gpu_util", "gr_active")
-#: A counter that covers less of the recorded time does not speak for the run.
+from gssr.analysis.gather import MFU
+from gssr.analysis.result import Figures, GpuSummary, Run, Score
+from gssr.analysis.signals import BASES
+
+_PIPES = ("tensor_active", "fp64_active", "fp32_active", "fp16_active")
+#: A figure needs readings for this share of the recorded time.
 _LEAST_MEASURED = 0.5
 
 
 def find_score(run: Run) -> Score | None:
     if not run.gpus:
         # Every GPU was hidden from the job.
-        return Score(0.0, _BASES[0], 1.0) if run.allocation.unseen else None
-    for basis in _BASES:
-        having = [gpu for gpu in run.gpus if basis in gpu.series]
-        measured = min(1.0, sum(gpu.series[basis].seconds for gpu in having) / run.recorded_s)
-        if measured >= _LEAST_MEASURED:
-            # Each GPU's mean stands for all its recorded time, so a missing first sample weighs nothing.
-            weight = sum(gpu.recorded_s for gpu in having)
-            mean = sum(gpu.series[basis].mean * gpu.recorded_s for gpu in having) / weight
-            return Score(mean * run.recorded_s / (run.recorded_s + run.known_idle_s), basis, measured)
-    return None
+        return Score(0.0, BASES[0], 1.0) if run.allocation.unseen else None
+    if (basis := run.shape.basis) is None or (value := _Scope(run, False).activity(basis, 0.0)) is None:
+        return None
+    measured = sum(gpu.series[basis].seconds for gpu in run.gpus if basis in gpu.series) / run.recorded_s
+    return Score(value, basis, min(1.0, measured))
+
+
+def find_figures(run: Run, steady: bool) -> Figures:
+    scope, basis = _Scope(run, steady), run.shape.basis or ""
+    pipes = [value for name in _PIPES if (value := scope.activity(name)) is not None]
+    joules = [gpu.energy.steady_j if steady else gpu.energy.joules for gpu in run.gpus if gpu.energy]
+    loads: dict[str, list[float]] = {node: [0.0] * number for node, number in run.allocation.unseen.items()}
+    for gpu in run.gpus:
+        if (load := scope.load(gpu, basis)) is not None:
+            loads.setdefault(gpu.host, []).append(load)
+    return Figures(
+        duration_s=scope.end - scope.start,
+        gpu_hours=run.allocation.gpus * (scope.end - scope.start) / 3600,
+        score=scope.activity(basis, 0.0) if run.gpus or not run.score else run.score.value,
+        mfu_estimate=scope.activity(MFU),
+        activity={
+            name: value for name in ("gpu_util", *_PIPES, "dram_active") if (value := scope.activity(name)) is not None
+        },
+        pipes=sum(pipes) if pipes else None,
+        has_all_pipes=len(pipes) == len(_PIPES),
+        gpu_balance=_balance([load for node in loads.values() for load in node]),
+        node_balance=_balance([sum(node) / len(node) for node in loads.values()]),
+        energy_j=sum(joules) if joules else None,
+    )
+
+
+def _balance(loads: Sequence[float]) -> float | None:
+    """Mean ÷ maximum."""
+    return sum(loads) / len(loads) / max(loads) if len(loads) > 1 and max(loads) > 0 else None
+
+
+class _Scope:
+    """Means over the accounted time of the whole run, or of its steady state."""
+
+    def __init__(self, run: Run, steady: bool) -> None:
+        self._run, self._steady = run, steady
+        self.start, self.end = run.shape.steady if steady and run.shape.steady else (0.0, run.duration_s)
+
+    def _recorded_s(self, gpu: GpuSummary) -> float:
+        return gpu.steady_s if self._steady else gpu.recorded_s
+
+    def _idle_s(self, since: float) -> float:
+        return max(0.0, self.end - max(self.start, since))
+
+    def _reading(self, gpu: GpuSummary, name: str) -> tuple[float, float]:
+        """The mean, and the seconds that it rests on."""
+        if (series := gpu.series.get(name)) is None:
+            return 0.0, 0.0
+        return (series.steady, series.steady_s) if self._steady else (series.mean, series.seconds)
+
+    def load(self, gpu: GpuSummary, name: str) -> float | None:
+        mean, seconds = self._reading(gpu, name)
+        idle_s = self._idle_s(self._run.allocation.idle_from.get(gpu.device.uuid, self.end))
+        if not seconds:
+            return 0.0 if idle_s and name in gpu.series else None
+        return mean * self._recorded_s(gpu) / (self._recorded_s(gpu) + idle_s)
+
+    def activity(self, name: str, least_measured: float = _LEAST_MEASURED) -> float | None:
+        run = self._run
+        readings = [(*self._reading(gpu, name), self._recorded_s(gpu)) for gpu in run.gpus]
+        recorded_s = sum(recorded for *_, recorded in readings)
+        if sum(seconds for _, seconds, _ in readings) <= least_measured * recorded_s * 0.999:
+            return None
+        # Each GPU's mean stands for all its recorded time, so a missing first sample weighs nothing.
+        weighted = [(mean, recorded) for mean, seconds, recorded in readings if seconds]
+        mean = sum(mean * weight for mean, weight in weighted) / sum(weight for _, weight in weighted)
+        idle_s = sum(run.allocation.unseen.values()) * self._idle_s(0.0)
+        idle_s += sum(map(self._idle_s, run.allocation.idle_from.values()))
+        return mean * recorded_s / (recorded_s + idle_s)

@@ -1,61 +1,66 @@
 """One run's summary, put together from its nodes'."""
 
-import math
 import re
+from collections.abc import Callable
 
-import numpy as np
-
-from gssr.analysis.allocation import all_ranks_found, find_allocation
-from gssr.analysis.group import summarise_group
+from gssr.analysis.allocation import find_allocation
+from gssr.analysis.closeup import Closeups
+from gssr.analysis.findings import diagnose
+from gssr.analysis.gather import DamagedSamples
+from gssr.analysis.grid import Grid
+from gssr.analysis.group import Reduction
 from gssr.analysis.notes import write_notes
 from gssr.analysis.result import Occurrence, Run, gpu_label
 from gssr.analysis.runs import RunFiles
-from gssr.analysis.score import find_score
-from gssr.analysis.tracks import Floats
+from gssr.analysis.score import find_figures, find_score
+from gssr.analysis.shape import find_shape
+from gssr.analysis.survey import Survey
 from gssr.analysis.wording import signal_name
 from gssr.errors import UnreadableFile
-from gssr.store.recording import Event, Origin
+from gssr.store.recording import Event, Origin, RunFile
 from gssr.store.schema import Kind
 
-#: About one per point of a plot's width.
-_MOST_BINS = 400
-
-
-class DamagedSamples(Exception):
-    """Some files opened and then failed, so the run has to be put together again without them."""
-
-    def __init__(self, errors: list[UnreadableFile]) -> None:
-        self.errors = errors
+__all__ = ["DamagedSamples", "summarise"]
 
 
 def summarise(files: RunFiles) -> Run:
-    edges = _grid(files.duration_s, min(file.header.period_s for file in files.files))
-    groups = [summarise_group(group, files, edges, all_ranks_found(files, group)) for group in files.groups()]
-    if errors := [error for group in groups for error in group.errors]:
-        raise DamagedSamples(errors)
+    """Raises DamagedSamples."""
+    allocation, groups = find_allocation(files), files.groups()
+    survey = Survey(Grid.of(files.duration_s, min(file.header.period_s for file in files.files)))
+    _for_each(groups, lambda group: survey.add_group(group, files, allocation.idle_from))
+    shape = find_shape(survey, any(map(_ended_badly, files.files)))
+    reduced = Reduction(files, shape, allocation.idle_from)
+    _for_each(groups, reduced.add_group)
     ranked = files.rank_of.items()
-    gpus = [gpu for group in groups for gpu in group.gpus]
+    gpus = reduced.gpus
     run = Run(
         header=files.files[0].header,
         origin=_origin(files),
         paths=[file.path for file in files.files],
         start_unix_s=files.start,
         duration_s=files.duration_s,
-        edges=edges,
+        shape=shape,
         ranks_expected=files.expected,
         missing_ranks=files.missing_ranks(),
         incomplete_ranks=[rank for file, rank in ranked if not file.closed],
         growing_ranks=[rank for file, rank in ranked if file.may_be_growing(files.start + files.duration_s)],
         rank_ends={rank: file.end - files.start for file, rank in ranked},
         exit_codes={rank: event.code for file, rank in ranked if (event := file.first(Kind.EXIT))},
+        last_memory=reduced.last_memory,
+        rank_nodes={rank: file.header.placement.node for file, rank in ranked},
         nodes=sorted({file.header.placement.node for file in files.files}, key=_natural),
         gpus=sorted(gpus, key=lambda g: (_natural(g.host), g.device.index, g.device.mig_instance, g.recorded_by)),
-        allocation=find_allocation(files),
-        rank_series={rank: series for group in groups for rank, series in group.rank_series.items()},
-        node_series={node: series for group in groups for node, series in group.node_series.items()},
+        allocation=allocation,
+        rank_series=reduced.rank_series,
+        node_series=reduced.node_series,
+        histograms=dict(reduced.histograms),
+        closeups=Closeups(files),
         occurrences=_occurrences(files),
     )
     run.score = find_score(run)
+    run.whole = find_figures(run, steady=False)
+    run.steady = find_figures(run, steady=True) if shape.steady else None
+    run.diagnosis = diagnose(run)
     run.notes = write_notes(run)
     return run
 
@@ -71,9 +76,21 @@ def _origin(files: RunFiles) -> Origin:
     )
 
 
-def _grid(duration_s: float, period_s: float) -> Floats:
-    bins = max(1, math.floor(min(duration_s / period_s + 0.5, _MOST_BINS)))
-    return np.linspace(0.0, max(duration_s, 1e-3), bins + 1)
+def _for_each(groups: list[list[RunFile]], add: Callable[[list[RunFile]], None]) -> None:
+    """Goes on after a damaged file, so that all of them are known at the first try."""
+    errors: list[UnreadableFile] = []
+    for group in groups:
+        try:
+            add(group)
+        except DamagedSamples as damage:
+            errors += damage.errors
+    if errors:
+        raise DamagedSamples(errors)
+
+
+def _ended_badly(file: RunFile) -> bool:
+    ending = file.first(Kind.EXIT)
+    return ending.code != 0 if ending else not file.closed
 
 
 def _natural(name: str) -> list[str | int]:

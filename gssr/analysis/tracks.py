@@ -53,6 +53,11 @@ class Track:
         within = np.maximum(up_to(end) - up_to(start), 0.0)
         return within[:, 0], within[:, 1:]
 
+    def at(self, moments: Floats) -> Floats:
+        """The readings that hold at those moments; NaN in gaps."""
+        row = _holding(self.start, self.end, moments)
+        return np.where(row[:, None] >= 0, self.values[row], np.nan)
+
     def binned(self, edges: Floats) -> Floats:
         """Each metric's mean in each bin; NaN in gaps."""
         seconds, integrals = self.between(edges[:-1], edges[1:])

@@ -4,7 +4,8 @@ import json
 import math
 from typing import Any
 
-from gssr.analysis.result import Analysis, GpuSummary, Run
+from gssr.analysis.finding import Finding, PostMortem
+from gssr.analysis.result import Analysis, Figures, GpuSummary, Run
 from gssr.metrics import GPU_METRICS, HOST_METRICS, THROTTLE_BITS
 
 #: How every output starts, which tells it from other files.
@@ -31,7 +32,7 @@ def _known(values: dict[str, float | None]) -> dict[str, float | None]:
 
 
 def _run(run: Run) -> dict[str, Any]:
-    place, score = run.header.placement, run.score
+    place, score, diagnosis = run.header.placement, run.score, run.diagnosis
     missing = [rank for ranks in run.missing_ranks for rank in ranks[:_MOST_MISSING_RANKS]]
     return {
         "label": run.header.label or None,
@@ -57,8 +58,16 @@ def _run(run: Run) -> dict[str, Any]:
         "missing_ranks": missing[:_MOST_MISSING_RANKS],
         "incomplete_ranks": run.incomplete_ranks,
         "exit_codes": {str(rank): code for rank, code in run.exit_codes.items()},
-        "score": _number(score.value) if score else None,
+        "score": _number(score.value, 12) if score else None,
         "score_basis": score.basis if score else None,
+        "verdict": diagnosis.verdict,
+        "ledger": {kind: _number(share, 12) for kind, share in diagnosis.ledger.items()} or None,
+        **_figures(run.whole),
+        "idle_energy_j": _number(run.idle_energy_j, 10),
+        "steady": _steady(run),
+        "findings": [_finding(finding) for finding in diagnosis.findings],
+        "unchecked": diagnosis.unchecked,
+        "post_mortem": _post_mortem(diagnosis.post_mortem) if diagnosis.post_mortem else None,
         "mean": _known({name: run.mean(name) for name in GPU_METRICS}),
         "host_mean": _known({name: run.host_mean(name) for name in HOST_METRICS}),
         "gpus": [_gpu(gpu) for gpu in run.gpus],
@@ -73,6 +82,57 @@ def _run(run: Run) -> dict[str, Any]:
             }
             for e in run.occurrences
         ],
+    }
+
+
+def _figures(figures: Figures | None) -> dict[str, Any]:
+    names = {
+        "mfu_estimate": "mfu_estimate",
+        "pipe_activity": "pipes",
+        "gpu_balance": "gpu_balance",
+        "node_balance": "node_balance",
+    }
+    return {key: _number(getattr(figures, name, None)) for key, name in names.items()}
+
+
+def _steady(run: Run) -> dict[str, Any] | None:
+    if run.steady is None or run.shape.steady is None:
+        return None
+    return {
+        **dict(zip(("start_s", "end_s"), map(_number, run.shape.steady), strict=True)),
+        "gpu_hours": _number(run.steady.gpu_hours),
+        "score": _number(run.steady.score),
+        **_figures(run.steady),
+        "energy_j": _number(run.steady.energy_j, 10),
+        "mean": _known({name: run.mean(name, steady=True) for name in GPU_METRICS}),
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "kind": finding.kind,
+        "cause": finding.cause,
+        "lost_gpu_hours": _number(finding.lost_gpu_hours),
+        "gpus": finding.gpus,
+        "start_s": _number(finding.span[0]),
+        "end_s": _number(finding.span[1]),
+        "evidence": f"{finding.summary} {finding.evidence}",
+        "advice": finding.advice,
+    }
+
+
+def _post_mortem(end: PostMortem) -> dict[str, Any]:
+    return {
+        "outcome": end.outcome,
+        "rank": end.rank,
+        "host": end.node,
+        "time_s": _number(end.time_s),
+        "exit_code": end.exit_code,
+        "mem_used_bytes": _number(end.gpu_used, 15),
+        "mem_total_bytes": _number(end.gpu_total, 15),
+        "mem_charged_bytes": _number(end.host_used),
+        "mem_limit_bytes": _number(end.host_limit),
+        "text": end.text,
     }
 
 

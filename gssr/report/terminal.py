@@ -4,10 +4,10 @@ import shutil
 import textwrap
 
 from gssr.analysis.result import Run
+from gssr.analysis.units import energy, figure, quantity
 from gssr.analysis.wording import count, duration, percent
 from gssr.metrics import GPU_METRICS
 from gssr.report import headline
-from gssr.report.units import energy, figure, quantity
 
 _MEANS = ("sm_active", "gpu_util", "tensor_active", "dram_active", "mem_used_bytes", "power_w")
 _MOST_NOTES = 10

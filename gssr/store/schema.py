@@ -36,6 +36,10 @@ class Kind(str, Enum):
     CLOSED = "closed"
 
 
+#: The subjects of the `fault` events that are the GPU's own.
+GPU_FAULTS = ("gpu_lost", "xid", "ecc")
+
+
 def _table(*columns: Column) -> tuple[Column, ...]:
     # A failed write leaves zeros. With a positive first and last column, a row torn anywhere shows.
     return (Column("time", "<f8", "s"), *columns, Column("whole", "i1"))

@@ -6,7 +6,8 @@ import uuid
 from gssr.recorder.channel import Outbox
 from gssr.recorder.sources.base import Gpu, Values
 from gssr.recorder.visibility import visible_gpus
-from gssr.simulate import training
+from gssr.simulate import gpu as model
+from gssr.simulate.live import SimulatedGpu
 from gssr.store.header import Placement
 from gssr.store.schema import Kind
 
@@ -20,14 +21,14 @@ class SimulatedSource:
     def __init__(self, placement: Placement, outbox: Outbox) -> None:
         self._placement = placement
         self._outbox = outbox
-        self._models: dict[Gpu, training.SimulatedGpu] = {}
+        self._models: dict[Gpu, SimulatedGpu] = {}
 
     def open(self) -> tuple[list[Gpu], int]:
         # The node has as many GPUs as the variable needs, so that any Slurm allocation can be simulated.
         named = "CUDA_VISIBLE_DEVICES" in os.environ
         count = _MOST_GPUS if named else min(self._placement.gpus_on_node or _DEFAULT_GPUS, _MOST_GPUS)
         visible = visible_gpus([self._gpu(index) for index in range(count)], os.environ)
-        self._models = {gpu: training.SimulatedGpu(seed=gpu.uuid) for gpu in visible}
+        self._models = {gpu: SimulatedGpu(seed=gpu.uuid) for gpu in visible}
         self._outbox.event(Kind.GPUS_SEEN, code=len(visible))
         if not self._placement.rank:
             self._outbox.warn("--source simulate: the GPU readings are simulated, not measured.")
@@ -37,10 +38,10 @@ class SimulatedSource:
         return Gpu(
             index,
             f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self._placement.node}/{index}')}",
-            training.NAME,
-            mem_total_bytes=training.MEMORY_BYTES,
-            power_limit_w=training.POWER_LIMIT_W,
-            max_sm_clock_mhz=training.TOP_CLOCK_MHZ,
+            model.NAME,
+            mem_total_bytes=model.MEMORY_BYTES,
+            power_limit_w=model.POWER_LIMIT_W,
+            max_sm_clock_mhz=model.TOP_CLOCK_MHZ,
         )
 
     def begin_round(self, last: bool) -> None:

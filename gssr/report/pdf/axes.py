@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from gssr.analysis.result import Run, Series
+from gssr.analysis.result import Run
+from gssr.analysis.series import Series
 from gssr.analysis.tracks import Floats
-from gssr.report.units import time_scale
+from gssr.analysis.units import time_scale
 
 _TICK_STEPS = [1, 2, 2.5, 5, 10]
 

@@ -3,12 +3,12 @@
 from reportlab.platypus import Flowable, Spacer
 
 from gssr.analysis.result import Run
+from gssr.analysis.units import energy, figure, quantity
 from gssr.analysis.wording import duration, percent
 from gssr.metrics import GPU_METRICS, HOST_METRICS
 from gssr.report import headline
 from gssr.report.pdf import style
 from gssr.report.pdf.heatmap import heatmap
-from gssr.report.units import energy, figure, quantity
 
 _MEANS = (
     "sm_active",

@@ -12,12 +12,12 @@ from reportlab.platypus import Flowable, KeepTogether
 
 from gssr.analysis.result import Run
 from gssr.analysis.tracks import Floats
+from gssr.analysis.units import scale_for
 from gssr.metrics import GPU_METRICS
 from gssr.report.headline import shorten
 from gssr.report.pdf import style
 from gssr.report.pdf.axes import ignoring_gaps, label_ticks, matrix, steps, time_axis
 from gssr.report.pdf.plot import Plot, add_axes
-from gssr.report.units import scale_for
 
 #: The main metrics, with how to read each.
 READINGS = {

@@ -2,12 +2,13 @@
 
 from reportlab.platypus import Flowable
 
-from gssr.analysis.result import GpuSummary, Run, overall_mean
+from gssr.analysis.result import GpuSummary, Run
+from gssr.analysis.series import overall_mean
+from gssr.analysis.units import figure
 from gssr.analysis.wording import percent
 from gssr.metrics import THROTTLE_BITS
 from gssr.report.headline import shorten
 from gssr.report.pdf import style
-from gssr.report.units import figure
 
 _MOST_GPU_ROWS = 48
 _MOST_NODE_ROWS = 96

@@ -7,14 +7,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from reportlab.platypus import Flowable
 
-from gssr.analysis.result import Run, Series
+from gssr.analysis.result import Run
+from gssr.analysis.series import Series
 from gssr.analysis.tracks import Floats
+from gssr.analysis.units import scale_for
 from gssr.metrics import GPU_METRICS, HOST_METRICS
 from gssr.report.pdf import style
 from gssr.report.pdf.axes import ignoring_gaps, label_ticks, matrix, steps, time_axis, value_ticks
 from gssr.report.pdf.heatmap import limit_of
 from gssr.report.pdf.plot import Plot, add_axes
-from gssr.report.units import scale_for
 
 _GUTTER = 16.0
 _WIDTH, _HEIGHT = (style.WIDTH - _GUTTER) / 2, 98.0

@@ -1,0 +1,59 @@
+"""The rules, one per file. Each takes a `Case`, may charge time to the ledger, and may give a finding."""
+
+from dataclasses import replace
+
+from gssr.analysis.finding import LEAST_LOSS, LEDGER, Diagnosis, Finding
+from gssr.analysis.findings import (
+    checkpoint_stall,
+    communication,
+    gpu_fault,
+    hang,
+    idle_tail,
+    input_stall,
+    launch_bound,
+    memory_bound,
+    memory_growth,
+    memory_headroom,
+    no_tensor,
+    shared_gpu,
+    slowdown,
+    small_kernels,
+    startup,
+    straggler,
+    throttling,
+    unused_gpu,
+)
+from gssr.analysis.findings.case import Case, Unchecked
+from gssr.analysis.postmortem import find_post_mortem
+from gssr.analysis.result import Run
+from gssr.analysis.verdict import write_verdict
+
+#: The rules that claim a loss go in the ledger's order, and the others by how much they matter.
+_RULES = (
+    *(unused_gpu, startup, hang, checkpoint_stall, idle_tail),
+    *(straggler, slowdown, launch_bound, input_stall, communication, small_kernels),
+    *(gpu_fault, throttling, memory_growth, shared_gpu, no_tensor, memory_bound, memory_headroom),
+)
+KINDS = {rule.__name__.rpartition(".")[2]: rule.find for rule in _RULES}
+
+
+def diagnose(run: Run) -> Diagnosis:
+    case, drafts, unchecked = Case(run), [], {}
+    for kind, find in KINDS.items():
+        try:
+            drafts.append(find(case))
+        except Unchecked as lack:
+            unchecked[kind] = str(lack)
+    ledger = case.books.close()
+    findings = [finding for draft in drafts if draft and (finding := _priced(draft, case, ledger))]
+    findings.sort(key=lambda finding: -(finding.share or 0.0))
+    diagnosis = Diagnosis("", ledger, findings, unchecked, find_post_mortem(run))
+    return replace(diagnosis, verdict=write_verdict(run, diagnosis))
+
+
+def _priced(draft: Finding, case: Case, ledger: dict[str, float]) -> Finding | None:
+    if draft.kind not in LEDGER:
+        return draft
+    if (share := ledger.get(draft.kind, 0.0)) < LEAST_LOSS:
+        return None
+    return replace(draft, share=share, lost_gpu_hours=share * case.run.accounted_s / 3600)

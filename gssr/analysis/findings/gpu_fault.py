@@ -1,0 +1,44 @@
+"""A lost GPU, an Xid error or an uncorrected ECC error."""
+
+import re
+
+from gssr.analysis.finding import Finding, Line, Proof
+from gssr.analysis.findings.case import Case, Unchecked
+from gssr.analysis.findings.straggler_cause import avoid_nodes
+from gssr.analysis.wording import duration, listing
+from gssr.store.schema import GPU_FAULTS, Kind
+
+#: The Xids that a program's own error usually causes.
+_OF_THE_PROGRAM = {"13", "31", "43", "45"}
+_MOST_TOLD = 3
+
+
+def find(case: Case) -> Finding | None:
+    run = case.run
+    faults = [event for event in run.occurrences if event.kind == Kind.FAULT and event.subject in GPU_FAULTS]
+    if not faults:
+        if run.origin.format or not run.gpus:
+            raise Unchecked("the driver's error reports")
+        return None
+    places = {place for event in faults for place in event.places}
+    gpus = [position for position, gpu in enumerate(run.gpus) if gpu.label in places]
+    told = [f"At {duration(event.time_s)} on {listing(event.places)}, {event.text}." for event in faults[:_MOST_TOLD]]
+    own = all(event.subject == "xid" and set(re.findall("[0-9]+", event.text)) <= _OF_THE_PROGRAM for event in faults)
+    advice = "Report the node, GPU and time to the operators" + (f", and {avoid_nodes(case, gpus)}." if gpus else ".")
+    if own:
+        advice = (
+            "This Xid usually comes from the program, as from a bad address or a kill: try compute-sanitizer. "
+            "If it comes on this GPU alone, tell the operators."
+        )
+    first, others = faults[0].time_s, [position for position in case.used if position not in gpus]
+    lines = [Line("at fault", case.basis, gpus), Line("others", case.basis, others)]
+    return Finding(
+        "gpu_fault",
+        "The driver reported a GPU fault",
+        " ".join(told),
+        advice,
+        gpus,
+        (first, faults[-1].time_s),
+        Proof([lines], case.around(first, first + run.duration_s / 1000, 150), "The red line marks the fault."),
+        faults[0].subject,
+    )

@@ -1,0 +1,57 @@
+"""GPUs that spin to the end while nothing moves."""
+
+import numpy as np
+
+from gssr.analysis.finding import Finding, Line, Proof
+from gssr.analysis.findings.case import Case, Unchecked
+from gssr.analysis.postmortem import stopped_first
+from gssr.analysis.signals import FULL, TRAFFIC
+from gssr.analysis.stretches import mean_of
+from gssr.analysis.units import quantity
+from gssr.analysis.wording import duration, sentence
+from gssr.metrics import GPU_METRICS
+
+
+def find(case: Case) -> Finding | None:
+    case.need_utilisation()
+    run = case.run
+    if not (signs := [name for name in (*TRAFFIC, "power_w") if case.has(name)]):
+        raise Unchecked("tensor, DRAM or power readings")
+    if (hang := run.shape.hang) is None or not (gpus := case.charge_episode("hang")):
+        return None
+    span = (hang.start * run.shape.grid.step_s, hang.stop * run.shape.grid.step_s)
+    spinning = [position for position in gpus if run.gpus[position].use.busy_in.get("hang", 0.0) >= FULL / 2] or gpus
+    within = (run.edges[:-1] >= span[0]) & (run.edges[1:] <= span[1])
+    before = {name: case.mean(name, spinning) for name in signs}
+    main = max(signs, key=lambda name: before[name] if name != "power_w" and before[name] >= 0 else -1)
+    changes = []
+    for name in dict.fromkeys([main, *signs[-1:] * (signs[-1] == "power_w")]):
+        bins = [run.gpus[p].series[name].bins[within] for p in spinning if name in run.gpus[p].series]
+        metric, now = GPU_METRICS[name], mean_of(np.array(bins, float).ravel())
+        was = f" (before: {quantity(before[name], metric.unit)})" * (before[name] >= 0)
+        changes += [f"{metric.title if name != 'power_w' else 'power'} at {quantity(now, metric.unit)}{was}"] * (
+            now >= 0
+        )
+    evidence = sentence(
+        f"from {duration(span[0])} on, {case.names(spinning)} stayed fully utilised for {duration(span[1] - span[0])}"
+        + f", with {' and '.join(changes)}" * bool(changes)
+    )
+    first = stopped_first(run)
+    if set(run.exit_codes.values()) == {0} and not run.incomplete_ranks:
+        evidence += " All ranks exited with status 0, so they may have waited for one rank's closing work."
+    timeout = case.job.by_framework(
+        "give collectives a time-out, and set NCCL_DEBUG=INFO",
+        pytorch="pass a short timeout to init_process_group, and set TORCH_NCCL_ASYNC_ERROR_HANDLING=1",
+    )
+    culprit = f"rank {first.rank}, which stopped first" if first.rank is not None else "each rank"
+    kill = "; srun --kill-on-bad-exit=1 ends the step when a rank dies" * case.job.on_slurm
+    panels = [case.activity(spinning[:1]), [Line("", main, spinning[:1])]]
+    return Finding(
+        "hang",
+        "The job hung",
+        evidence,
+        f"Read the log of {culprit}, or its stack with py-spy dump. So that a hang ends the job, {timeout}{kill}.",
+        gpus,
+        span,
+        Proof(panels, case.around(*span), "Utilisation stays at 100% while the work stops: kernels that only wait."),
+    )

@@ -1,0 +1,141 @@
+"""Utilisation and SM activity fall together: the GPU has nothing to do."""
+
+import numpy as np
+
+from gssr.analysis.finding import Finding, Line, Proof
+from gssr.analysis.findings.books import FULL_DENSITY, THIN_DENSITY, alike
+from gssr.analysis.findings.case import Case
+from gssr.analysis.findings.host import Host
+from gssr.analysis.findings.links import links_busy
+from gssr.analysis.samples import Mask
+from gssr.analysis.signals import FULL
+from gssr.analysis.tracks import Floats
+from gssr.analysis.units import quantity
+from gssr.analysis.wording import duration, percent, sentence
+
+#: A well-fed GPU still idles between kernels, so with no dips to show for it, this much idle time is needed.
+#: Less is, if the host is plainly at a limit.
+_EVEN_IDLE, _EVEN_IDLE_AT_LIMIT = 0.12, 0.06
+_LEAST_DIPPED = 0.02
+#: The utilisation of a well-fed GPU: at least this where it shows between dips, and this where it does not.
+_LEAST_NORMAL, _NORMAL = 0.96, 0.985
+
+
+def find(case: Case) -> Finding | None:
+    case.need_utilisation()
+    books = case.books
+    if not books.positions:
+        return None
+    at_limit = Host.of(case, books.positions).limit in ("cpu", "io")
+    plateau, total = books.each("plateau"), np.maximum(books.time.sum(axis=1), 1e-9)
+    normal = np.where(plateau >= FULL, np.maximum(plateau, _LEAST_NORMAL), _NORMAL)[:, None]
+    idle, dipped = books.time - books.busy / normal, books.dipped.sum(axis=1) / total
+    even = alike(1 - books.busy_share()) >= (_EVEN_IDLE_AT_LIMIT if at_limit else _EVEN_IDLE)
+    rows = even | (dipped >= _LEAST_DIPPED) | (dipped.mean() >= _LEAST_DIPPED)
+    # Dips vouch for little more idle time than their own.
+    scale = np.where(even, 1.0, np.minimum(1.0, 1.5 * dipped * total / np.maximum(idle.sum(axis=1), 1e-9)))
+    idle, spin = idle * (scale * rows)[:, None], _spin(case, rows, at_limit)
+    taken = books.take("input_stall", np.nan_to_num(idle) + spin, spin)
+    if not (gpus := books.gpus_of(taken)):
+        return None
+    span, host = books.span_of(taken), Host.of(case, gpus)
+    rows = np.isin(books.positions, gpus)
+    evidence, window = _pattern(case, rows, idle, span)
+    if spin.sum() > 0.2 * taken.sum():
+        evidence += " They also spun while other ranks waited for theirs."
+    evidence += " " + (sentence(f"meanwhile {host.describe()}") if host.known else _NO_HOST)
+    worst = [books.positions[int(np.argmax(np.nan_to_num(idle).sum(axis=1)))]]
+    second = Host.of(case, worst).lines() if host.known else [Line("received", "pcie_rx_bytes_s", worst)]
+    return Finding(
+        "input_stall",
+        "GPUs waited for input" if host.limit else "GPUs stalled, perhaps for input",
+        evidence,
+        _advice(case, host),
+        gpus,
+        span,
+        Proof(
+            [case.activity(worst), second], window, "Whatever utilisation lacks of 100% is time with no kernel to run."
+        ),
+        host.limit,
+    )
+
+
+_NO_HOST = "The host was not recorded, so the cause may be the loader, storage, or other work on the CPU."
+
+
+def _spin(case: Case, rows: Mask, at_limit: bool) -> Floats:
+    """Ranks that have their input wait, in the next collective, for those that do not."""
+    books = case.books
+    if case.basis != "sm_active" or len(rows) < 2 or not rows.any():
+        return np.zeros(books.time.shape)
+    calm = books.each("calm_density")
+    if np.isnan(calm).all():
+        usual = (
+            FULL_DENSITY
+            if at_limit and links_busy(case).any() and np.nanmedian(books.density()) >= THIN_DENSITY
+            else 0.0
+        )
+    else:
+        usual = float(np.nanmedian(calm))
+    spin = np.nan_to_num(books.busy - books.work / usual) if usual > 0 else np.zeros(books.time.shape)
+    return np.asarray(spin * (spin.sum() > 0.02 * books.time.sum()))
+
+
+def _pattern(case: Case, rows: Mask, idle: Floats, span: tuple[float, float]) -> tuple[str, tuple[float, float]]:
+    """In words, and the window that shows it."""
+    books, run = case.books, case.run
+    names, step_s = case.names(books.gpus(rows)), run.shape.grid.step_s
+    idle_s, dipped_s = float(np.nansum(idle[rows])), float(books.dipped[rows].sum())
+    dips = float(books.each("dips")[rows].mean())
+    if dipped_s < 0.6 * idle_s or not dips or (each_s := dipped_s / rows.sum() / dips) < 1.5 * step_s:
+        share = percent(max(0.0, idle_s / (idle_s + float(books.time[rows].sum()))))
+        text = f"{names} idled {share} of the steady state, in gaps too short for samples {duration(step_s)} apart to count"
+        return sentence(text), case.glimpse(span)
+    worst = books.dipped[int(np.argmax(np.nan_to_num(idle).sum(axis=1)))]
+    if round(dips) <= 1:
+        held = np.flatnonzero(worst > 0)
+        window = case.around(float(run.edges[held[0]]), float(run.edges[held[-1] + 1])) if len(held) else span
+        return sentence(f"{names} idled once, for {duration(each_s)}"), window
+    width = max(60 * step_s, 6 * (span[1] - span[0]) / dips)
+    start = min(max(span[0], float(run.edges[int(np.argmax(worst))]) - width / 2), max(span[0], span[1] - width))
+    text = f"{names} idled {'about ' if rows.sum() > 1 else ''}{dips:,.0f} times, {duration(each_s)} on average"
+    return sentence(text), (start, min(span[1], start + width))
+
+
+def _advice(case: Case, host: Host) -> str:
+    job = case.job
+    workers = job.by_framework(
+        "loader workers",
+        ray="map tasks (concurrency)",
+        pytorch="DataLoader workers (num_workers)",
+        tensorflow="parallel calls (tf.data.AUTOTUNE)",
+    )
+    prefetch = job.by_framework(
+        "Prefetch, and cache the deterministic preprocessing.",
+        ray=_ray_data(case),
+        pytorch="Set pin_memory, persistent_workers and prefetch_factor, and cache the deterministic preprocessing.",
+        tensorflow="End the pipeline with prefetch(), and cache() before the random transforms.",
+    )
+    if host.limit == "cpu":
+        if more := job.more_cpus(host.allowed):
+            return f"{sentence(f'{more}, and add {workers} to match')} {prefetch}"
+        nodes = job.by_framework("preprocess on CPU-only nodes", ray="add CPU-only nodes to the Ray cluster")
+        return f"The node has no more CPUs to give: decode on the GPU, or {nodes}. {prefetch}"
+    if host.limit == "io":
+        return f"Pack the data into large shards and stage them on node-local storage, and add {workers}. {prefetch}"
+    if host.limit == "workers":
+        return f"CPUs are free, so add {workers}, up to about {max(1, round(host.allowed) - 1)} per rank. {prefetch}"
+    if host.known:
+        return (
+            f"Neither CPUs nor disks were busy: look for remote reads, locks or sleeps, and add {workers}. {prefetch}"
+        )
+    return f"Record with gssr profile, which tells CPU from I/O. Meanwhile try more {workers}. {prefetch}"
+
+
+def _ray_data(case: Case) -> str:
+    limit = case.run.host_mean("mem_limit_bytes")
+    size = f", about {quantity(0.3 * limit, 'bytes')} per node here" if limit else ""
+    return (
+        f"With Ray Data, materialize() the dataset if it fits the object store (30% of RAM by default{size}), "
+        "put random transforms after it, and raise prefetch_batches."
+    )

@@ -1,0 +1,62 @@
+"""The host cannot launch kernels as fast as the GPU finishes them."""
+
+import numpy as np
+
+from gssr.analysis.finding import Finding, Line, Proof
+from gssr.analysis.findings.books import FULL_DENSITY, THIN_DENSITY, alike
+from gssr.analysis.findings.case import Case
+from gssr.analysis.findings.host import Host
+from gssr.analysis.findings.links import link_load
+from gssr.analysis.wording import percent
+
+#: Utilisation between dips is middling below this, and SM activity is low below that.
+_MIDDLING, _LOW_WORK = 0.85, 0.45
+#: Links this many times over their threshold, while kernels run, mean that the thin ones are collectives.
+_VERY_BUSY_LINKS = 14.0
+
+
+def find(case: Case) -> Finding | None:
+    case.need_sm()
+    case.need_utilisation()
+    books = case.books
+    dipped = books.dipped * (books.each("plateau") > 0)[:, None]
+    between = np.maximum((books.time - dipped).sum(axis=1), 1e-9)
+    busy, work = books.busy.sum(axis=1) / between, books.work.sum(axis=1) / between
+    rows = (alike(np.fmax(busy, books.each("plateau"))) < _MIDDLING) & (alike(work) < _LOW_WORK)
+    rows &= (alike(books.density()) < THIN_DENSITY) & ~(link_load(case) > _VERY_BUSY_LINKS * books.busy_share())
+    if not rows.any():
+        return None
+    gpus = books.gpus(rows)
+    host = Host.of(case, gpus)
+    # More than the launching thread is at its limit, so the gaps are the loader's.
+    if host.limit == "io" or (host.limit == "cpu" and host.used > 1.5 * len(gpus) / len(host.ranks)):
+        return None
+    needed = books.work / FULL_DENSITY
+    taken = books.take("launch_bound", (books.time - dipped - needed) * rows[:, None], books.busy - needed)
+    evidence = f"Kernels ran {percent(float(busy[rows].mean()))} of the time, and SM activity was {percent(float(work[rows].mean()))}"
+    if host.busiest_thread >= 0:
+        evidence += f", while the busiest thread took {percent(host.busiest_thread)} of a core."
+        evidence += " As it was not full, it also waited for something." * (not host.thread_full)
+    else:
+        evidence += ". The host was not recorded; a full core there would confirm it."
+    how = case.job.by_framework(
+        "Capture the step in a CUDA graph, fuse small kernels, and take synchronisations out of the loop",
+        pytorch='Use torch.compile(mode="reduce-overhead") or CUDA graphs, and take .item() and .cpu() out of the loop',
+        jax="Put the whole step under jax.jit, and do not read its results on every step",
+        tensorflow="Put the step under tf.function(jit_compile=True), and raise steps_per_execution",
+    )
+    second = [Line("", "busiest_thread", host.ranks)]
+    return Finding(
+        "launch_bound",
+        "Kernels were too short for the host to keep up",
+        evidence,
+        f"{how}. A larger batch gives each launch more to do.",
+        gpus,
+        span := books.span_of(taken),
+        Proof(
+            [case.activity(gpus), second],
+            case.around(*span, 0.1),
+            "Utilisation is middling, and SM activity lower still.",
+        ),
+        "host_thread" if host.thread_full else None,
+    )

@@ -1,0 +1,40 @@
+"""The SMs are active, but wait for memory."""
+
+import numpy as np
+
+from gssr.analysis.finding import Finding, Line, Proof
+from gssr.analysis.findings.books import THIN_DENSITY
+from gssr.analysis.findings.case import Case
+from gssr.analysis.wording import percent
+
+#: Per unit of SM activity: DRAM activity is high from the first, and the pipes together are low under the second.
+_HIGH_DRAM, _LOW_PIPES = 0.6, 0.3
+_PIPES = ("tensor_active", "fp64_active", "fp32_active", "fp16_active")
+
+
+def find(case: Case) -> Finding | None:
+    case.need_sm()
+    case.need("DRAM and tensor counters", "dram_active", "tensor_active")
+    sm, dram = case.running("sm_active"), case.running("dram_active")
+    pipes = np.nansum([case.running(name) for name in _PIPES], axis=0)
+    dense = np.fmax(case.books.density(), sm) >= THIN_DENSITY
+    if not (gpus := case.books.gpus(rows := dense & (dram >= _HIGH_DRAM * sm) & (pipes < _LOW_PIPES * sm))):
+        return None
+    fuse = case.job.by_framework("Fuse kernels", pytorch="Fuse kernels with torch.compile")
+    lines = [
+        Line("DRAM", "dram_active", gpus),
+        Line("tensor", "tensor_active", gpus),
+        Line("FP32", "fp32_active", gpus),
+    ]
+    return Finding(
+        "memory_bound",
+        "Memory bandwidth sets the pace",
+        f"DRAM activity was {percent(float(dram[rows].mean()))}, of about 80% that programs can reach, while the "
+        f"arithmetic pipes together were at {percent(float(pipes[rows].mean()))}. This time counts as working.",
+        f"{fuse}, or store data in lower precision. For decoding and stencils this is normal.",
+        gpus,
+        case.steady,
+        Proof(
+            [case.activity(gpus), lines], (0.0, case.run.duration_s), "The SMs are active, but mostly wait for data."
+        ),
+    )

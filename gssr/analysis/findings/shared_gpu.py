@@ -1,0 +1,40 @@
+"""A process on the GPU that is not part of the launch."""
+
+from gssr.analysis.finding import Finding, Line, Proof
+from gssr.analysis.findings.case import Case, Unchecked
+from gssr.analysis.units import quantity
+from gssr.analysis.wording import duration, sentence
+
+
+def find(case: Case) -> Finding | None:
+    run = case.run
+    if not (gpus := [position for position, gpu in enumerate(run.gpus) if gpu.strangers]):
+        if not any(gpu.knows_processes for gpu in run.gpus):
+            raise Unchecked("a list of processes that shows the job's own")
+        return None
+    position, longest = max(
+        ((p, s) for p in gpus for s in run.gpus[p].strangers), key=lambda p: p[1].end_s - p[1].start_s
+    )
+    held = f", holding {quantity(longest.mem_bytes, 'bytes')}" * (longest.mem_bytes > 0)
+    span = (
+        min(s.start_s for p in gpus for s in run.gpus[p].strangers),
+        max(s.end_s for p in gpus for s in run.gpus[p].strangers),
+    )
+    alone = "ask for the node with --exclusive" if case.job.on_slurm else "choose a free GPU with CUDA_VISIBLE_DEVICES"
+    return Finding(
+        "shared_gpu",
+        f"Another process used {case.names(gpus)}",
+        sentence(
+            f"process {longest.pid}, which no rank started, was on {case.full_name(position)} from "
+            f"{duration(longest.start_s)} to {duration(longest.end_s)}{held}"
+        )
+        + " The figures include its work.",
+        f"Unless it is a server of your own, {alone}, or tell the operators.",
+        gpus,
+        span,
+        Proof(
+            [[Line("", "mem_used_bytes", [position])], case.activity([position])],
+            case.around(longest.start_s, longest.end_s),
+            "Its memory and activity cannot be told from the job's.",
+        ),
+    )

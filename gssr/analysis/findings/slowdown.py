@@ -1,0 +1,116 @@
+"""Steady-state work falls and stays down."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gssr.analysis.finding import Finding, Line, Proof
+from gssr.analysis.findings.case import Case
+from gssr.analysis.stretches import mean_of
+from gssr.analysis.tracks import Floats
+from gssr.analysis.units import quantity
+from gssr.analysis.wording import duration, percent
+from gssr.metrics import GPU_METRICS, HOST_METRICS
+
+_BLOCKS, _LEAST_BLOCKS = 40, 10
+#: Work must end this much lower, by this many standard errors, with this share of the run on either side.
+_LEAST_DROP, _SIGMAS, _LEAST_SIDE = 0.1, 6.0, 0.12
+#: If dips explain this share of the fall, it came as stalls.
+_BY_DIPS = 0.6
+#: What may have changed with it, and by what share it must have.
+_SUSPECTS = ("gpu_util", "sm_clock_mhz", "temp_c", "mem_used_bytes", "nvlink_tx_bytes_s", "pcie_rx_bytes_s")
+_HOST_SUSPECTS = ("cpu_cores", "rss_bytes", "read_bytes_s", "blocked_processes")
+_CHANGED = 0.1
+
+
+class _Fall(NamedTuple):
+    #: The first bin after the onset.
+    onset: int
+    gradual: bool
+    before: float
+    at_end: float
+
+
+def find(case: Case) -> Finding | None:
+    case.need_activity()
+    books, run = case.books, case.run
+    if (fall := _fit(books.work.sum(axis=0), books.time.sum(axis=0))) is None:
+        return None
+    after = np.arange(books.time.shape[1]) >= fall.onset
+
+    def before(above: Floats, below: Floats) -> Floats:
+        total = below[:, ~after].sum(axis=1)
+        return np.asarray(above[:, ~after].sum(axis=1) / np.where(total > 0, total, np.nan))[:, None]
+
+    # What the same work would have taken at the earlier pace.
+    pace = before(books.work, books.time)
+    needed = books.work / np.where(pace > 0, pace, np.nan)
+    time, busy = (books.time - needed) * after, (books.busy - needed * before(books.busy, books.time)) * after
+    dips = np.nansum((books.dipped - needed * before(books.dipped, books.time)) * after)
+    by_dips = bool(dips > _BY_DIPS * np.nansum(time))
+    books.dipped = np.where(after, np.nan_to_num(needed * before(books.dipped, books.time)), books.dipped)
+    gpus = books.gpus_of(books.take("slowdown", time, busy))
+    onset_s = float(run.edges[fall.onset])
+    changes = _changes(case, gpus, fall.onset)
+    how = f"slid from {duration(onset_s)} on" if fall.gradual else f"fell at {duration(onset_s)}"
+    evidence = f"{case.basis_title[0].upper()}{case.basis_title[1:]} {how}, from {percent(fall.before)} to {percent(fall.at_end)}."
+    evidence += " The GPUs began to stall, as when input runs short." * by_dips
+    evidence += (
+        f" With it, {'; '.join(text for _, text in changes[:3])}."
+        if changes
+        else " Nothing else that was recorded changed with it."
+    )
+    suspect = changes[0][0] if changes else "tensor_active"
+    return Finding(
+        "slowdown",
+        "The job slowed down and stayed slow",
+        evidence,
+        f"See in the job's log what began at {duration(onset_s)}: a new phase, other data, or swelling memory. "
+        "If nothing did, suspect the file system or network, and try a restart from a checkpoint.",
+        gpus,
+        (onset_s, case.steady[1]),
+        Proof(
+            [case.activity(gpus), [Line("", suspect, case.ranks_of(gpus) if suspect in HOST_METRICS else gpus)]],
+            (0.0, run.duration_s),
+            "Work does not come back to its earlier level.",
+        ),
+    )
+
+
+def _fit(work: Floats, time: Floats) -> _Fall | None:
+    """The step or ramp that fits best, if it is a real fall."""
+    bins = np.flatnonzero(time > 0.25 * time.max(initial=0.0))
+    if len(bins) < 2 * _LEAST_BLOCKS:
+        return None
+    blocks = np.array_split(bins, min(_BLOCKS, len(bins) // 2))
+    level = np.array([work[block].sum() / time[block].sum() for block in blocks])
+    side, place = max(2, round(_LEAST_SIDE * len(level))), np.arange(len(level))
+    onsets = np.arange(side, len(level) - side + 1)
+    since = place - onsets[:, None]
+    forms = np.vstack([since >= 0, np.maximum(since + 1, 0) / (since[:, -1:] + 1)]).astype(float)
+    centred = forms - forms.mean(axis=1, keepdims=True)
+    weight = (centred**2).sum(axis=1)
+    drops = -(centred @ level) / weight
+    best = int(np.argmax(np.sign(drops) * drops**2 * weight))
+    drop, before = float(drops[best]), float(level.mean() + drops[best] * forms[best].mean())
+    noise = np.std(level - before + drop * forms[best], ddof=2)
+    stays_down = level[-side:].mean() < before - drop / 2
+    if not (drop >= _LEAST_DROP * before and drop * np.sqrt(weight[best]) > _SIGMAS * noise and stays_down):
+        return None
+    return _Fall(int(blocks[onsets[best % len(onsets)]][0]), best >= len(onsets), before, max(0.0, before - drop))
+
+
+def _changes(case: Case, gpus: list[int], onset: int) -> list[tuple[str, str]]:
+    run, found = case.run, []
+    running = case.books.running[0].time > 0
+    sides = [running & (side == (np.arange(len(running)) >= onset)) for side in (False, True)]
+    owners = [run.gpus[position].series for position in gpus] + [run.rank_series[r] for r in case.ranks_of(gpus)]
+    for name in (name for name in (*_SUSPECTS, *_HOST_SUSPECTS) if name != case.basis):
+        if bins := [series[name].bins for series in owners if name in series]:
+            old, new = (mean_of(np.array(bins, float)[:, side].ravel()) for side in sides)
+            metric = {**GPU_METRICS, **HOST_METRICS}[name]
+            texts = quantity(old, metric.unit), quantity(new, metric.unit)
+            if abs(new - old) > _CHANGED * max(old, new) and texts[0] != texts[1]:
+                title = metric.title if metric.title[1].isupper() else metric.title.lower()
+                found.append((name, f"{title} went from {texts[0]} to {texts[1]}"))
+    return found

@@ -1,0 +1,40 @@
+"""From the launch to the first sustained work."""
+
+import statistics
+
+from gssr.analysis.finding import Finding, Line, Proof
+from gssr.analysis.findings.case import Case, Unchecked
+from gssr.analysis.wording import duration, sentence
+
+#: The share of a run that start-up should stay under.
+_AIM = 0.03
+
+
+def find(case: Case) -> Finding | None:
+    case.need_activity()
+    run = case.run
+    if run.origin.cut_before:
+        raise Unchecked("the start of the run")
+    if not (gpus := case.charge_episode("startup")):
+        return None
+    starts = [run.gpus[position].use.start_s for position in gpus]
+    typical, last = statistics.median(starts), max(starts)
+    spread = f", the last after {duration(last)}" * (last > 1.2 * typical + 2 * run.shape.grid.step_s)
+    compiling = case.job.by_framework(
+        "keep compiled kernels in a cache that outlasts the job",
+        pytorch="keep TORCHINDUCTOR_CACHE_DIR and TRITON_CACHE_DIR on a lasting file system",
+        jax="set JAX_COMPILATION_CACHE_DIR",
+    )
+    panels = [case.activity(gpus[:1]), [Line("", "mem_used_bytes", gpus[:1])]]
+    return Finding(
+        "startup",
+        "Work began late",
+        sentence(
+            f"{case.names(gpus)} began sustained work after {duration(typical)} of {duration(run.duration_s)}{spread}"
+        ),
+        f"The same start-up would be {_AIM:.0%} of a run of {duration(typical / _AIM)}, so run longer or join short jobs. "
+        f"To shorten it, import from a container image or local disk, stage data in a CPU job first, and {compiling}.",
+        gpus,
+        (0.0, last),
+        Proof(panels, case.around(0.0, starts[0]), "Memory fills as the model loads; activity then rises and stays."),
+    )

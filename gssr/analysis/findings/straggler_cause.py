@@ -1,0 +1,94 @@
+"""Why a straggler is slow. Hardware is blamed only on the evidence of its clock."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gssr.analysis.finding import Line
+from gssr.analysis.findings.case import Case
+from gssr.analysis.findings.host import Host
+from gssr.analysis.stretches import mean_of
+from gssr.analysis.wording import listing, percent
+
+#: A clock this much below the others' is low; it is the cause if it explains this share of the wait.
+_LOW_CLOCK, _EXPLAINED = 0.95, 0.6
+_SLOWED = 0.05
+_AT_POWER_LIMIT = 0.9
+
+
+class Cause(NamedTuple):
+    #: clocks, host, uneven_work or gpu_model; None if it cannot be told.
+    name: str | None
+    evidence: str
+    advice: str
+    lines: list[Line]
+
+
+def avoid_nodes(case: Case, gpus: list[int]) -> str:
+    nodes = list(dict.fromkeys(case.run.gpus[position].host for position in gpus))
+    if case.job.on_slurm and all(nodes) and len(nodes) <= 6:
+        return f"keep off {'that node' if len(nodes) == 1 else 'those nodes'} with --exclude={','.join(nodes)}"
+    return f"keep off {listing(nodes)}" if all(nodes) else "use other GPUs"
+
+
+def slow_gpu_cause(case: Case, slow: list[int], others: list[int]) -> Cause:
+    run = case.run
+    clock, usual = case.mean("sm_clock_mhz", slow), case.mean("sm_clock_mhz", others)
+    lines = [Line("slow", "sm_clock_mhz", slow), Line("others", "sm_clock_mhz", others)]
+    models = [{run.gpus[position].device.name for position in gpus} for gpus in (slow, others)]
+    if not models[0] & models[1]:
+        advice = "Use one model of GPU, or give the slower ones a smaller share of the batch."
+        return Cause("gpu_model", f"It is another model: {listing(sorted(models[0]))}.", advice, lines)
+    rebalance = (
+        "Even out the work: batch by length or tokens, take extra duties such as logging off that rank, or move "
+        "layers between pipeline stages. Ranks that differ by design need no repair."
+    )
+    if not (clock > 0 and usual > 0):
+        lines = [line._replace(metric="tensor_active") for line in lines]
+        evidence = "Clocks were not recorded, so more work cannot be told from a slower GPU."
+        return Cause(None, evidence, f"{rebalance} Record with gssr profile to see the clocks too.", lines)
+    clocks = f"{clock:,.0f} MHz against {usual:,.0f} on the others"
+    if reason := _why_clocked_down(case, slow, others, clock / usual):
+        advice = f"Report {case.names(slow)} to the operators, and meanwhile {avoid_nodes(case, slow)}."
+        return Cause("clocks", f"The cause is the clock: {clocks}, {reason}.", advice, lines)
+    return Cause("uneven_work", f"The clock ({clocks}) does not explain it, so it has more to do.", rebalance, lines)
+
+
+def _why_clocked_down(case: Case, slow: list[int], others: list[int], ratio: float) -> str | None:
+    if ratio > _LOW_CLOCK:
+        return None
+    for reason in ("thermal", "hardware"):
+        if (share := case.mean(reason, slow)) >= _SLOWED:
+            return f"with {reason} slowdown {percent(share)} of the time"
+    limit, usual = (mean_of(np.array([case.run.gpus[p].device.power_limit_w for p in gpus])) for gpus in (slow, others))
+    if limit < _LOW_CLOCK * usual:
+        return f"under a power limit of {limit:.0f} W against {usual:.0f}"
+    # More work draws more power, and the power cap then lowers the clock of a sound GPU.
+    power = case.mean("power_w", slow)
+    if case.mean("power_cap", slow) >= _SLOWED or power >= _AT_POWER_LIMIT * limit:
+        return None
+    wait = 1 - case.mean("sm_active", others) / case.mean("sm_active", slow)
+    below_cap = case.mean("power_cap", slow) >= 0 or power < _AT_POWER_LIMIT * limit
+    return "with no power cap to explain it" if below_cap and 1 - ratio >= _EXPLAINED * wait else None
+
+
+def slow_host_cause(case: Case, slow: list[int], others: list[int]) -> Cause:
+    host, usual = Host.of(case, slow), Host.of(case, others)
+    advice = "See what that rank alone does on the host, such as logging or a slow shard of the data"
+    if not host.known:
+        lines = [Line("slow", case.basis, slow), Line("others", case.basis, others)]
+        evidence = "The cause is on its host, which was not recorded."
+        return Cause(
+            "host", evidence, f"{advice}, and check its CPU binding. gssr profile records the host too.", lines
+        )
+    evidence = f"The cause is on the host: {host.describe()}"
+    if host.ranks != usual.ranks and usual.known:
+        evidence += f", against {usual.used:.1f} of {usual.allowed:.3g} on the others"
+    if host.allowed < 0.75 * usual.allowed:
+        advice = "Give that rank as many CPUs as the others" + ": see srun --cpu-bind=verbose" * case.job.on_slurm
+    else:
+        advice += ", and check its CPU binding" + " with srun --cpu-bind=verbose" * case.job.on_slurm
+    metric = "blocked_processes" if host.limit == "io" else "cpu_cores"
+    return Cause(
+        "host", f"{evidence}.", f"{advice}.", [Line("slow", metric, host.ranks), Line("others", metric, usual.ranks)]
+    )

@@ -1,0 +1,82 @@
+"""GPUs that were allocated and never did work."""
+
+from collections import Counter
+
+from gssr.analysis.finding import Finding, Line, Proof
+from gssr.analysis.findings.case import Case, Unchecked
+from gssr.analysis.units import quantity
+from gssr.analysis.wording import count, listing, percent, sentence
+
+#: More than a context alone takes.
+_LOADED_BYTES = 2 * 2**30
+
+
+def find(case: Case) -> Finding | None:
+    run = case.run
+    if run.score is None:
+        raise Unchecked("utilisation or SM activity")
+    unseen = sum(run.allocation.unseen.values())
+    case.charge_episode("unused_gpu")
+    case.books.charge("unused_gpu", unseen * run.duration_s)
+    gpus = [position for position, gpu in enumerate(run.gpus) if gpu.use.unused]
+    if not (number := len(gpus) + unseen):
+        return None
+    evidence = [_describe(case, gpus)] if gpus else []
+    if unseen:
+        evidence.append(
+            f"No rank could see {count(unseen, 'allocated GPU')} on {listing(list(run.allocation.unseen))}."
+        )
+    whole = (0.0, run.duration_s)
+    lines = [Line(label, case.basis, members) for label, members in (("unused", gpus), ("used", case.used)) if members]
+    memory = [line._replace(metric="mem_used_bytes") for line in lines]
+    return Finding(
+        "unused_gpu",
+        f"{number:,} of {count(run.allocation.gpus, 'GPU')} did no work"
+        if run.allocation.gpus > 1
+        else "The GPU did no work",
+        " ".join(evidence),
+        _advice(case),
+        gpus,
+        whole,
+        Proof([lines, memory], whole, "The unused GPUs stay at zero throughout.") if gpus else None,
+    )
+
+
+def _describe(case: Case, gpus: list[int]) -> str:
+    series = [case.run.gpus[position].series for position in gpus]
+    most = max((each[case.basis].mean for each in series if case.basis in each), default=0.0)
+    held = max((each["mem_used_bytes"].peak for each in series if "mem_used_bytes" in each), default=0.0)
+    text = f"{case.names(gpus)} averaged {'at most ' * (len(gpus) > 1)}{percent(most)} {case.basis_title}"
+    return sentence(text + f", though up to {quantity(held, 'bytes')} of memory was held" * (held >= _LOADED_BYTES))
+
+
+def _advice(case: Case) -> str:
+    run, job = case.run, case.job
+    if not case.used:
+        check = job.by_framework(
+            "that the program was built for CUDA",
+            pytorch="torch.cuda.is_available() and that the model is moved to the device",
+            jax="jax.devices()",
+            tensorflow='tf.config.list_physical_devices("GPU")',
+        )
+        return f"Check CUDA_VISIBLE_DEVICES, and {check}. If the job needs no GPU, run it on CPU nodes."
+    used = Counter(run.gpus[position].host for position in case.used)
+    have = Counter(gpu.host for gpu in run.gpus) + Counter(run.allocation.unseen)
+    per_node = max(have.values())
+    if len(used) < len(have) and all(used[node] == have[node] for node in used):
+        fewer = f"ask for --nodes={len(used)}" if job.on_slurm else f"allocate {count(len(used), 'node')}"
+        return f"Whole nodes stood idle. Start workers on every node, or {fewer}."
+    fewer = job.fewer_gpus(max(used.values()), len(case.used), run.ranks_expected)
+    if job.ranks_per_node >= per_node:
+        pick = job.by_framework("select the device by local rank", pytorch="call torch.cuda.set_device(local_rank)")
+        bind = ", or bind ranks with --gpus-per-task=1" * (job.on_slurm and not job.number("SLURM_GPUS_PER_TASK"))
+        return (
+            f"There is a rank for each GPU, so they may all have taken the same one: {pick}{bind}. Otherwise {fewer}."
+        )
+    ranks = f"--ntasks-per-node={per_node}" if job.on_slurm else f"{per_node} ranks per node"
+    use_all = job.by_framework(
+        f"start {ranks} and select the device by local rank",
+        ray=f"give the job {run.allocation.gpus} workers with use_gpu=True",
+        pytorch=f"launch with torchrun --nproc-per-node={per_node} and select the device by LOCAL_RANK",
+    )
+    return f"To use them all, {use_all}. Otherwise {fewer}."

@@ -1,0 +1,96 @@
+"""Telling checkpoints from the other pauses of a whole job."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gssr.analysis.samples import Mask
+from gssr.analysis.stretches import Cells, mask_of, mean_of, runs_of, widened
+from gssr.analysis.survey import Survey
+from gssr.analysis.tracks import Floats
+
+#: A cell is paused if the GPUs are this idle, or if work falls to this share while some GPU idles and the rest spin.
+_IDLE_BUSY, _PAUSED_WORK, _SOME_IDLE = 0.15, 0.35, 0.3
+#: Pauses are of one kind if they are at least this share of the longest of them.
+_ALIKE = 0.6
+#: Without a sign of writing, checkpoints last this long, lie this far apart, and keep time to within this share.
+_LONG_S, _RARE_S, _REGULAR = 5.0, 30.0, 0.25
+#: A burst is this many times the rate outside the pauses, and at least these bytes per second.
+_BURST, _WRITE_BYTES_S, _COPY_BYTES_S = 3.0, 5e6, 1e8
+#: Copies from the GPU after every step are results, not checkpoints.
+_MOST_COPIES_PER_S, _FEW = 0.1, 6
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    starts: Cells
+    stops: Cells
+    #: All ranks' bytes per pause, where there was a burst of them.
+    written_bytes: float | None = None
+    copied_bytes: float | None = None
+
+
+def find_checkpoints(survey: Survey, work: Floats, start: int, stop: int) -> Checkpoints | None:
+    steady = mask_of(np.array([start]), np.array([stop]), len(work))
+    level = mean_of(work[steady & (work >= mean_of(work[steady]))])
+    paused = (survey.mean("busy") < _IDLE_BUSY) & ~(work > _PAUSED_WORK * level)
+    paused |= (work < _PAUSED_WORK * level) & (survey.least_busy < _SOME_IDLE)
+    starts, stops = runs_of(paused & steady)
+    lengths = stops - starts
+    # The longest pause may be something else, such as an evaluation.
+    groups = [lengths >= _ALIKE * longest for longest in np.unique(lengths)[-3:]]
+    for group in groups:
+        if found := _judge(survey, steady, Checkpoints(starts[group], stops[group]), lengths[~group]):
+            return _with_last(found, stop, survey.grid.cells)
+    return None
+
+
+def _judge(survey: Survey, steady: Mask, pauses: Checkpoints, other_lengths: Cells) -> Checkpoints | None:
+    step_s, lengths = survey.grid.step_s, pauses.stops - pauses.starts
+    inside = mask_of(pauses.starts, pauses.stops, len(steady))
+    outside = steady & ~widened(inside)
+
+    def burst(rate: Floats, least: float) -> float | None:
+        """Bytes per pause, if most of the pauses have one."""
+        total = np.r_[0.0, np.cumsum(np.nan_to_num(rate))]
+        amounts = total[np.minimum(pauses.stops + 1, len(rate))] - total[np.maximum(pauses.starts - 1, 0)]
+        usual = mean_of(rate[outside])
+        bursts = amounts > np.maximum(least * lengths, _BURST * usual * lengths + 2 * usual)
+        return float((amounts[bursts] - 2 * usual).mean()) * step_s if bursts.mean() >= 0.75 else None
+
+    writes = np.fmax(survey.total("write_bytes_s"), survey.total("disk_write_bytes_s"))
+    written, copied = burst(writes, _WRITE_BYTES_S), burst(survey.total("pcie_tx_bytes_s"), _COPY_BYTES_S)
+    seldom = len(lengths) <= max(_FEW, _MOST_COPIES_PER_S * steady.sum() * step_s)
+    stand_out = not len(other_lengths) or lengths.min() >= 3 * np.median(other_lengths)
+    if written or (copied and seldom and stand_out):
+        return replace(pauses, written_bytes=written, copied_bytes=copied)
+
+    def rises(name: str, least: float) -> bool:
+        return mean_of(survey.mean(name)[inside]) > 1.5 * mean_of(survey.mean(name)[outside]) + least
+
+    # A host that reads or computes, and writes nothing, is restarting its loader.
+    loading = rises("read_bytes_s", _WRITE_BYTES_S) or rises("cpu_cores", 0.5)
+    long = np.median(lengths) * step_s >= _LONG_S
+    return pauses if long and stand_out and not loading and _keep_time(pauses, steady, step_s) else None
+
+
+def _keep_time(pauses: Checkpoints, steady: Mask, step_s: float) -> bool:
+    if len(pauses.starts) < 2:
+        return False
+    gaps = np.diff(pauses.starts)
+    spacing, (first, last) = float(np.median(gaps)), np.flatnonzero(steady)[[0, -1]]
+    throughout = max(pauses.starts[0] - first, last - pauses.stops[-1]) <= (1 + 2 * _REGULAR) * spacing
+    regular = np.mean(np.abs(gaps - spacing) <= _REGULAR * spacing + 1) >= 0.8
+    rare = spacing * step_s >= _RARE_S and spacing >= 2 * np.median(pauses.stops - pauses.starts)
+    return bool(throughout and regular and rare)
+
+
+def _with_last(found: Checkpoints, stop: int, cells: int) -> Checkpoints:
+    """A job that ends just when a checkpoint is due, and no later than one takes, ends with one."""
+    if len(found.starts) < 2:
+        return found
+    spacing, length = np.median(np.diff(found.starts)), np.max(found.stops - found.starts)
+    due = abs(stop - found.starts[-1] - spacing) <= _REGULAR * spacing / 2 + 1
+    if not (due and 0 < cells - stop <= (1 + _REGULAR) * length + 2):
+        return found
+    return replace(found, starts=np.r_[found.starts, stop], stops=np.r_[found.stops, cells])

@@ -1,0 +1,60 @@
+"""What happened to the whole job at once: start-up, steady state, checkpoints, a hang, the tail."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gssr.analysis.grid import Grid
+from gssr.analysis.hang import Hang, find_hang
+from gssr.analysis.pauses import Checkpoints, find_checkpoints
+from gssr.analysis.samples import Mask
+from gssr.analysis.stretches import mask_of, widened, working_span
+from gssr.analysis.survey import Survey
+
+#: With fewer samples per GPU, no pattern in time can be told from chance.
+LEAST_CELLS = 20
+#: While some GPU is less busy than this, the others may be waiting for it.
+_CALM = 0.7
+
+
+@dataclass(frozen=True)
+class Shape:
+    grid: Grid
+    basis: str | None
+    too_short: bool
+    #: The cells of the steady state: from the first sustained work to the last. Empty if there is none.
+    start: int
+    stop: int
+    #: The cells in which no GPU is idle, nor was or will be a moment apart.
+    calm: Mask
+    hang: Hang | None = None
+    checkpoints: Checkpoints | None = None
+
+    @property
+    def steady(self) -> tuple[float, float] | None:
+        """In seconds."""
+        known = self.stop > self.start and not self.too_short
+        return (self.start * self.grid.step_s, self.stop * self.grid.step_s) if known else None
+
+    @property
+    def paused(self) -> Mask:
+        if self.checkpoints is None:
+            return np.zeros(self.grid.cells, bool)
+        return mask_of(self.checkpoints.starts, self.checkpoints.stops, self.grid.cells)
+
+
+def find_shape(survey: Survey, ended_badly: bool) -> Shape:
+    grid, basis = survey.grid, survey.basis
+    calm = ~widened(survey.least_busy < _CALM)
+    work = survey.mean(basis or "")
+    too_short = (int((~np.isnan(work)).sum()) if survey.gpus else grid.cells) < LEAST_CELLS
+    if basis is None or too_short:
+        return Shape(grid, basis, too_short, 0, 0, calm)
+    hang = find_hang(survey, ended_badly)
+    start, stop = working_span(work[: hang.start if hang else None])
+    checkpoints = find_checkpoints(survey, work, start, stop)
+    if checkpoints and checkpoints.stops[-1] > stop:
+        # What looked like a hang or a tail began with one more checkpoint.
+        stop = int(checkpoints.stops[-1])
+        hang = None if hang and hang.start < stop else hang
+    return Shape(grid, basis, False, start, stop, calm, hang, checkpoints)

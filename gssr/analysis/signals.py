@@ -1,0 +1,78 @@
+"""The few series that the diagnosis reads from a GPU, cell by cell."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from gssr.analysis.grid import Grid
+from gssr.analysis.samples import Mask
+from gssr.analysis.stretches import mean_of
+from gssr.analysis.tracks import Floats, Track
+
+#: What the score can rest on, best first. The later ones count any kernel as a busy GPU.
+BASES = ("sm_active", "gpu_util", "gr_active")
+#: Real work moves at least one of these; a kernel that only waits moves none.
+TRAFFIC = ("tensor_active", "dram_active", "fp32_active", "fp64_active", "mem_util")
+LINKS = ("nvlink_tx_bytes_s", "nvlink_rx_bytes_s", "pcie_tx_bytes_s", "pcie_rx_bytes_s")
+
+#: A GPU that is busy for less of a sample is idle, and for more of it never rests.
+IDLE, FULL = 0.05, 0.9
+#: An unused GPU has a mean below this, and blips, as from making a context, in no more than this share of cells.
+_UNUSED_MEAN, _BLIP, _BLIP_SHARE = 0.03, 0.25, 0.005
+
+
+@dataclass
+class Signals:
+    cells: int
+    columns: dict[str, Floats]
+    #: The cells after its last rank exited, which are known to be idle.
+    exited: Mask
+
+    @classmethod
+    def of(cls, tracks: Iterable[tuple[list[str], Track]], grid: Grid, idle_from_s: float) -> "Signals":
+        columns: dict[str, Floats] = {}
+        for names, track in tracks:
+            columns.update(zip(names, grid.sample(track).T, strict=True))
+        return cls(grid.cells, columns, grid.middles > idle_from_s)
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.columns[name] if name in self.columns else np.full(self.cells, np.nan)
+
+    def activity(self, name: str) -> Floats:
+        return np.where(self.exited, 0.0, self[name]) if name in self.columns else self[name]
+
+    @cached_property
+    def busy(self) -> Floats:
+        """The share of time with any kernel running.
+
+        Engine activity is an exact mean, so it cannot alias with the step as utilisation's short window does.
+        """
+        engine, utilisation = self.activity("gr_active"), self.activity("gpu_util")
+        if mean_of(engine - self["sm_active"]) < -IDLE:
+            return utilisation
+        return np.where(np.isnan(engine), utilisation, engine)
+
+    def work(self, basis: str) -> Floats:
+        work = self.activity(basis)
+        # Counters can come late, and no SM works while no kernel runs.
+        return np.where(np.isnan(work) & (self.busy == 0), 0.0, work)
+
+    @cached_property
+    def unused(self) -> bool:
+        activity = np.fmax(self.busy, self.activity("sm_active"))[~self.exited]
+        known = activity[~np.isnan(activity)]
+        if not len(known):
+            return False
+        blips = known > _BLIP
+        most_blips = max(_BLIP_SHARE * len(known), min(2, len(known) // 40))
+        return bool(blips.sum() <= most_blips and known.mean() < _UNUSED_MEAN)
+
+    def traffic(self) -> Floats:
+        return reduce(np.fmax, (self.activity(name) for name in TRAFFIC))
+
+    def link(self) -> Floats:
+        """Bytes per second exchanged with other GPUs. Input flows one way over PCIe, while collectives use both."""
+        nvlink_tx, nvlink_rx, pcie_tx, pcie_rx = (self[name] for name in LINKS)
+        return np.fmax(np.fmax(nvlink_tx, nvlink_rx), np.minimum(pcie_tx, pcie_rx))

@@ -1,0 +1,57 @@
+"""Finding stretches of cells in a series."""
+
+from typing import Any
+
+import numpy as np
+
+from gssr.analysis.samples import Mask
+from gssr.analysis.tracks import Floats
+
+Cells = np.ndarray[Any, np.dtype[np.intp]]
+
+#: Work is sustained once it exceeds this share of its mean, or this activity, whichever is less.
+_SUSTAINED_SHARE, _SUSTAINED = 0.4, 0.15
+
+
+def runs_of(mask: Mask) -> tuple[Cells, Cells]:
+    """Where each unbroken run of True starts, and where it stops."""
+    changes = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return changes[::2], changes[1::2]
+
+
+def mask_of(starts: Cells, stops: Cells, length: int) -> Mask:
+    marks = np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
+    return np.asarray(np.cumsum(marks)[:length] > 0)
+
+
+def widened(mask: Mask, cells: int = 1) -> Mask:
+    wide = mask.copy()
+    for shift in range(1, cells + 1):
+        wide[shift:] |= mask[:-shift]
+        wide[:-shift] |= mask[shift:]
+    return wide
+
+
+def best_prefix(gain: Floats) -> int:
+    """The length of the beginning with the largest sum, so that a blip inside it does not end it."""
+    return int(np.argmax(np.r_[0.0, np.cumsum(np.nan_to_num(gain))]))
+
+
+def mean_of(values: Floats) -> float:
+    """Of those that are known; NaN if none is."""
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else np.nan
+
+
+def working_span(work: Floats) -> tuple[int, int]:
+    """From the first sustained work to the last. Empty if there is none."""
+    start, stop = 0, len(work)
+    # The mean is that of the span, so the first guess is refined once.
+    for _ in range(2):
+        if not (mean := mean_of(work[start:stop])) > 0:
+            return len(work), len(work)
+        gain = min(_SUSTAINED_SHARE * mean, _SUSTAINED) - work
+        start, stop = best_prefix(gain), len(work) - best_prefix(gain[::-1])
+        if stop <= start:
+            return len(work), len(work)
+    return start, stop

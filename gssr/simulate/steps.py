@@ -1,0 +1,120 @@
+"""Playing a job step by step, which tells how long each rank spent on what, and so the truth about its losses."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gssr.simulate import gpu
+from gssr.simulate.job import Job
+
+Floats = np.ndarray[Any, np.dtype[np.float64]]
+
+#: Power rises with about this power of the clock.
+CLOCK_EXPONENT = 2.2
+
+
+@dataclass
+class Steps:
+    """Seconds, with a row per step and, where ranks differ, a column per rank that takes part."""
+
+    idle: Floats
+    compute: Floats
+    wait: Floats
+    exchange: Floats
+    checkpoint: Floats
+    #: While computing, as a share of the top clock.
+    clock: Floats
+    #: The clock that each rank's power limit allows under this load.
+    capped_clock: Floats
+    #: How many of a rank's loader workers are at work.
+    loading: Floats
+    #: GPU-seconds without work, by the cause that was put in.
+    lost: Counter[str]
+
+    @property
+    def lengths(self) -> Floats:
+        return np.asarray(self.idle[:, 0] + self.compute[:, 0] + self.wait[:, 0] + self.exchange + self.checkpoint)
+
+
+def computing(job: Job) -> dict[str, float]:
+    kernels = job.kernels._replace(density=job.kernels.density * job.kernel_size)
+    return {name: level * (1 - job.launch_gaps) for name, level in kernels.counters().items()}
+
+
+def play(job: Job, random: np.random.Generator) -> Steps:
+    ranks, loader = len(job.used), job.loader
+    most = int(job.steady_s / (job.step_s * min(job.stages)) * 1.1) + 10
+    # Chips differ, so one power limit gives each its own clock.
+    demand_w = (gpu.POWER_LIMIT_W - gpu.IDLE_W) * gpu.load_of(computing(job)) * random.normal(1, 0.015, ranks)
+    capped = np.minimum(1.0, ((job.power_limit_w - gpu.IDLE_W) / demand_w) ** (1 / CLOCK_EXPONENT))
+    sound = job.step_s * np.resize(job.stages, ranks) / capped * np.exp(random.normal(0, job.jitter, (most, ranks)))
+    noise = random.normal(0, loader.shared_noise, (most, 1)) + random.normal(0, loader.own_noise, (most, ranks))
+    making = loader.pace * loader.workers * job.step_s * np.exp(noise - loader.shared_noise**2 / 2)
+    making += (random.random((most, 1)) < loader.hiccups) * random.exponential(
+        loader.hiccup_steps * job.step_s, (most, 1)
+    )
+    slow = np.isin(np.arange(ranks), job.slow.ranks if job.slow else ())
+    idle, compute, clock = np.zeros((most, ranks)), sound.copy(), np.tile(capped, (most, 1))
+    exchange, checkpoint, joined, fed, late = (np.zeros(most) for _ in range(5))
+    ready, taken = np.zeros((most, ranks)), np.zeros((most, ranks))
+    now, saved, step = 0.0, 0.0, 0
+    while now < job.steady_s and step < most:
+        progress, delay = now / job.steady_s, np.zeros(ranks)
+        if job.slow and progress >= job.slow.onset:
+            clock[step, slow] = np.minimum(capped[slow], job.slow.clock)
+            compute[step, slow] *= job.slow.work * capped[slow] / clock[step, slow]
+            delay[slow] = job.slow.host_delay * job.step_s
+        if step >= 2 * loader.workers:
+            ready[step] = np.maximum(ready[step - loader.workers], taken[step - 2 * loader.workers]) + making[step]
+        taken[step] = np.maximum(now, ready[step])
+        late[step], on_host = _slowed(job, progress), bool(job.slowdown and job.slowdown.spent == "host")
+        idle[step] = taken[step] - now + delay + late[step] * on_host
+        joined[step], fed[step] = (
+            (idle[step] + compute[step]).max(),
+            (delay + compute[step]).max() + late[step] * on_host,
+        )
+        exchange[step] = job.exchange * job.step_s * (ranks > 1) + late[step] * (not on_host)
+        now += joined[step] + exchange[step]
+        if job.checkpoints and now - saved >= job.checkpoints.every_s:
+            checkpoint[step] = job.checkpoints.seconds * random.uniform(0.92, 1.08)
+            saved = now = now + checkpoint[step]
+        step += 1
+    idle, compute, clock, sound, making = (array[:step] for array in (idle, compute, clock, sound, making))
+    exchange, checkpoint, joined, fed, late = (array[:step] for array in (exchange, checkpoint, joined, fed, late))
+    wait = joined[:, None] - idle - compute
+    loading = np.minimum(loader.workers, making.mean(axis=0) / (joined + exchange).mean())
+    steps = Steps(idle, compute, wait, exchange, checkpoint, clock, capped, loading, Counter())
+    steps.lost.update(_losses(job, steps, joined - fed, fed - sound.max(axis=1), compute - sound, late))
+    return steps
+
+
+def _slowed(job: Job, progress: float) -> float:
+    if not job.slowdown or progress < job.slowdown.onset:
+        return 0.0
+    ramp = (progress - job.slowdown.onset) / (1 - job.slowdown.onset) if job.slowdown.gradual else 1.0
+    return job.slowdown.extra * job.step_s * ramp
+
+
+def _losses(job: Job, steps: Steps, starved: Floats, delayed: Floats, extra: Floats, late: Floats) -> dict[str, float]:
+    """Each cause is charged with the time that it adds to a step, less the SM activity that shows in that time."""
+    ranks, spinning = steps.idle.shape[1], 1 - job.collective_sms
+    on_host = late.sum() if job.slowdown and job.slowdown.spent == "host" else 0.0
+    host_delay = job.slow.host_delay * job.step_s * len(job.slow.ranks) * (delayed > late).sum() if job.slow else 0.0
+    straggling = (delayed.sum() - on_host) * ranks - extra.sum()
+    starved_idle = min(steps.idle.sum() - host_delay - on_host * ranks, starved.sum() * ranks)
+    computed = float(steps.compute.sum())
+    thin = computed * (1 - job.launch_gaps) * (1 - job.kernel_size)
+    saving = steps.checkpoint.sum() * (
+        ranks if not job.checkpoints or job.checkpoints.sharded else 1 + (ranks - 1) * spinning
+    )
+    by_launching = job.launch_gaps > Job.launch_gaps
+    return {
+        "input_stall": starved_idle + (starved.sum() * ranks - starved_idle) * spinning,
+        "straggler": host_delay + (straggling - host_delay) * spinning,
+        "slowdown": (on_host + (late.sum() - on_host) * spinning) * ranks,
+        "communication": (steps.exchange.sum() - late.sum() + on_host) * ranks * spinning,
+        "checkpoint_stall": saving,
+        "launch_bound" if by_launching else "small_kernels": thin + computed * job.launch_gaps * by_launching,
+    }

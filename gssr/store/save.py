@@ -1,0 +1,25 @@
+"""Writing a recording that is in memory as a run file."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from gssr.store.append import RunFileWriter, new_path
+from gssr.store.recording import RunFile
+
+_SAMPLE_TABLES = ("gpu", "host", "processes")
+
+
+def save(recording: RunFile, folder: Path) -> Path:
+    """Its devices must be numbered from 0, in order."""
+    writer = RunFileWriter(path := new_path(folder, recording.header), recording.header)
+    for device in recording.devices:
+        writer.add("devices", {"time": 1e-3, **asdict(device)})
+    for event in recording.events:
+        uuid = {"uuid": event.device.uuid} if event.device else {}
+        writer.add(
+            "events", {name: getattr(event, name) for name in ("time", "kind", "subject", "code", "text")} | uuid
+        )
+    for name, rows in zip(_SAMPLE_TABLES, recording.read(*_SAMPLE_TABLES), strict=True):
+        writer.extend(name, rows[rows["time"].argsort(kind="stable")])
+    writer.close()
+    return path
