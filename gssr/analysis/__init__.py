@@ -1,30 +1,61 @@
-"""From run files to one summary per run."""
+"""From recordings to one summary per run."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from gssr.analysis.inputs import nothing_readable, read_inputs
+from gssr.analysis.request import Request
 from gssr.analysis.result import Analysis, Run
-from gssr.analysis.runs import group_into_runs
+from gssr.analysis.runs import RunFiles, group_into_runs
+from gssr.analysis.selection import select
 from gssr.analysis.summary import DamagedSamples, summarise
+from gssr.analysis.wording import listing
 from gssr.errors import UnreadableFile
-from gssr.store.recording import RunFile
+
+#: Below this mean activity a GPU did nothing.
+_UNUSED = 0.002
 
 
-def analyze(inputs: Iterable[Path]) -> Analysis:
+def analyze(inputs: Iterable[Path], request: Request | None = None) -> Analysis:
     """Raises GssrError if there is nothing to analyse."""
-    files, unreadable = read_inputs(inputs)
-    runs = list(_summaries(files, unreadable))
-    if not runs:
+    return analyze_with_files(inputs, request)[0]
+
+
+def analyze_with_files(inputs: Iterable[Path], request: Request | None = None) -> tuple[Analysis, list[RunFiles]]:
+    """Beside each run its files, from which its samples can be read again."""
+    request = request or Request()
+    files, unreadable = read_inputs(inputs, request.importing)
+    runs = select(group_into_runs(files), request.selection)
+    found = sorted(_summaries(runs, unreadable), key=lambda pair: pair[0].start)
+    if not found:
         raise nothing_readable(unreadable)
-    return Analysis(sorted(runs, key=lambda run: run.start_unix_s), unreadable)
+    for members, run in found:
+        run.gpus = [replace(gpu, samples=gpu.device.samples_read or gpu.samples) for gpu in run.gpus]
+        run.notes += _unused_gpus(run) if members.by_node and not request.selection.gpus else []
+    return Analysis([run for _, run in found], unreadable), [members for members, _ in found]
 
 
-def _summaries(files: list[RunFile], unreadable: list[UnreadableFile]) -> Iterator[Run]:
-    for members in group_into_runs(files):
+def _summaries(runs: list[RunFiles], unreadable: list[UnreadableFile]) -> Iterator[tuple[RunFiles, Run]]:
+    for members in runs:
         try:
-            yield summarise(members)
+            yield members, summarise(members)
         except DamagedSamples as damage:
             unreadable += damage.errors
             damaged = {error.path for error in damage.errors}
-            yield from _summaries([file for file in members.files if file.path not in damaged], unreadable)
+            rest = [file for file in members.files if file.path not in damaged]
+            yield from _summaries([RunFiles(rest, members.neighbours)] if rest else [], unreadable)
+
+
+def _unused_gpus(run: Run) -> list[str]:
+    basis = run.score.basis if run.score else ""
+    unused = [gpu for gpu in run.gpus if basis in gpu.series and gpu.series[basis].mean < _UNUSED]
+    if not unused or len(unused) == len(run.gpus):
+        return []
+    idle = {gpu.label for gpu in unused}
+    used = ",".join(gpu.label.removeprefix("GPU ") for gpu in run.gpus if gpu.label not in idle)
+    example = f"--gpus {used}" if len(used) < 60 and " " not in used else "--gpus"
+    return [
+        f"The input covers whole nodes, and no work ran on {listing([gpu.label for gpu in unused])}. "
+        f"If those were not the job's, pick its own with {example}."
+    ]

@@ -2,6 +2,7 @@
 
 import statistics
 
+from gssr.analysis.lognodes import is_log
 from gssr.analysis.result import Allocation
 from gssr.analysis.runs import RunFiles
 from gssr.store.recording import RunFile
@@ -34,6 +35,9 @@ def find_allocation(run: RunFiles) -> Allocation:
 
 def all_ranks_found(run: RunFiles, files: list[RunFile]) -> bool:
     """Whether every rank on these files' nodes left one. A missing rank may have used any GPU."""
+    if run.by_node:
+        # A log knows nothing of ranks.
+        return not any(map(is_log, files))
     if len(run.files) >= run.expected:
         return True
     sizes = ((members[0].header.placement.local_size, len(members)) for members in _by_node(files).values())

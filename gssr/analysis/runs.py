@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from gssr.analysis.lognodes import is_log, name_nodes, past_midnight
 from gssr.store.recording import RunFile
 
 #: A rank that ends at once need not overlap with one whose container is slow to start.
@@ -23,6 +24,10 @@ class _Draft:
 
     def admits(self, file: RunFile) -> bool:
         header, first = file.header, self.files[0].header
+        if is_log(file):
+            # Logs that merely touch are one node's, from one file to the next.
+            shorter = min(self.end - self.start, file.end - file.start)
+            return self.overlap(file) > min(header.period_s, shorter / 2)
         rank = header.placement.rank
         new_rank = rank is not None and rank not in self.ranks
         if header.run_id:
@@ -51,7 +56,7 @@ def _slot(file: RunFile) -> Hashable:
 
 def group_into_runs(files: list[RunFile]) -> list["RunFiles"]:
     drafts: dict[Hashable, list[_Draft]] = {}
-    for file in sorted(files, key=lambda file: file.start):
+    for file in sorted(past_midnight(files), key=lambda file: file.start):
         candidates = drafts.setdefault(file.header.run_id or _launch(file), [])
         admitting = [draft for draft in candidates if draft.admits(file)]
         if admitting:
@@ -63,7 +68,7 @@ def group_into_runs(files: list[RunFile]) -> list["RunFiles"]:
         draft.end = max(draft.end, file.end)
     return [
         RunFiles(
-            draft.files,
+            name_nodes(draft.files),
             [file for other in launch if _shares_allocation(draft, other) for file in other.files],
         )
         for launch in drafts.values()
@@ -94,8 +99,14 @@ class RunFiles:
         self.duration_s = max(file.end for file in files) - self.start
         sizes = [file.header.placement.size or 0 for file in files] if self.numbered_by_launcher else []
         self.expected = max([*sizes, max(self.rank_of.values()) + 1])
+        #: Whether each file covers a node, so that the ranks in between are not missing.
+        self.by_node = all(file.origin.whole_node for file in files)
+        if self.by_node:
+            self.expected = max(len(files), *(file.header.placement.nodes or 0 for file in files))
 
     def missing_ranks(self) -> list[range]:
+        if self.by_node:
+            return []
         edges = [-1, *self.rank_of.values(), self.expected]
         return [range(low + 1, high) for low, high in pairwise(edges) if high > low + 1]
 

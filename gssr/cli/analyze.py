@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from gssr.cli import outputs
 from gssr.cli.parser import Parser, path
+from gssr.cli.reading import add_reading_options, request_of
 
 if TYPE_CHECKING:
     from gssr.analysis.result import Analysis, Run
@@ -21,12 +22,19 @@ def _parser() -> Parser:
         [
             "gssr analyze -i ./profile_out --report",
             "gssr analyze profile_out/4711 --report -o reports/",
+            "gssr analyze nvidia-smi.csv --gpus 0,1 --from 5m",
             "gssr analyze profile_out --json - | jq '.runs[].score'",
         ],
         usage="gssr analyze [-i] INPUT... [OPTIONS]",
     )
     add = parser.add_argument
-    add("inputs", nargs="*", type=path, metavar="INPUT", help="run files, or folders to search for them")
+    add(
+        "inputs",
+        nargs="*",
+        type=path,
+        metavar="INPUT",
+        help="recordings, logs of nvidia-smi or dcgmi, or folders of them",
+    )
     add("-i", "--input", nargs="+", action="extend", type=path, default=[], help="the same")
     add("--report", action="store_true", help="write one PDF per run")
     add("--json", metavar="FILE", type=path, help="write the summary as JSON; - is standard output")
@@ -37,6 +45,7 @@ def _parser() -> Parser:
         action="store_true",
         help="replace a file that is no earlier output of gssr",
     )
+    add_reading_options(parser)
     return parser
 
 
@@ -55,7 +64,7 @@ def run(arguments: list[str]) -> int:
     json_path = Path(options.json) if options.json not in (None, "-") else None
     if json_path:
         outputs.check_replaceable(json_path, json_text.OPENING.encode(), options.force_overwrite)
-    analysis = analyze(inputs)
+    analysis = analyze(inputs, request_of(options))
     screen = sys.stderr if options.json == "-" else sys.stdout
     if isinstance(screen, io.TextIOWrapper):
         screen.reconfigure(errors="backslashreplace")

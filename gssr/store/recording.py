@@ -37,6 +37,8 @@ class Device:
     mig_parent: str = ""
     mig_instance: int = -1
     mig_share: float = math.nan
+    #: Where an importer averaged the samples into fewer rows, how many there were.
+    samples_read: int | None = None
 
     @property
     def real_uuid(self) -> str | None:
@@ -66,6 +68,8 @@ class Origin:
     #: Whether the user's choice of a time span cut off its beginning, and its end.
     cut_before: bool = False
     cut_after: bool = False
+    #: Whether one file covers a whole node, however many ranks ran there.
+    whole_node: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +86,8 @@ class RunFile:
     tables: Callable[[Sequence[str]], list[Rows]]
     recently_written: bool = False
     origin: Origin = field(default_factory=Origin)
+    #: Where the rows are averages: reads the input again, keeping only what lies between two of its times.
+    reread: "Callable[[float, float], RunFile] | None" = None
 
     def first(self, kind: Kind) -> Event | None:
         return next((event for event in self.events if event.kind == kind), None)

@@ -1,0 +1,30 @@
+"""What the user tells the importers, and how they refuse."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from gssr.errors import UnreadableFile
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    #: The names of a log's columns, in place of its header.
+    columns: tuple[str, ...] = ()
+    #: The time between the rounds of a log that has no times.
+    interval_s: float | None = None
+    #: How many rows make a round in a log that does not name its GPUs.
+    gpu_count: int | None = None
+    #: A file with more rows is averaged down. The analysis takes about 500 bytes for each.
+    most_rows: int = 400_000
+    #: Only samples between these times, by the input's own clock, are kept.
+    window: tuple[float, float] = (-math.inf, math.inf)
+
+
+class UnreadableImport(UnreadableFile):
+    """A foreign file that cannot be used, with the way out."""
+
+    def __init__(self, path: Path, cause: str, advice: str) -> None:
+        super().__init__(path, f"{cause}. {advice}")
+        self.cause = cause
+        self.advice = advice

@@ -1,0 +1,1 @@
+"""What all logs of text have in common. A format adds only a `Dialect`."""

@@ -1,0 +1,91 @@
+"""A log that was read, as one recording for each node in it."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from gssr.importers.options import UnreadableImport
+from gssr.importers.text.log import Log
+from gssr.metrics import GPU_METRICS
+from gssr.store.header import Header, Placement
+from gssr.store.recording import NO_UUID, Device, Event, Origin, RunFile
+from gssr.store.schema import Kind
+
+#: A GPU with this few rows, in a log where others have many, is a damaged index or UUID.
+_PHANTOM_ROWS, _MANY_ROWS = 2, 10
+_ACTIVITY = ("gpu_util", "sm_active", "gr_active")
+
+
+def recordings_of(log: Log) -> list[RunFile]:
+    gpus, notes = _real_gpus(log)
+    if not log.options.window[0] > -np.inf and not any(_has(log, gpu, GPU_METRICS) for gpu in gpus):
+        raise UnreadableImport(log.path, "every reading in it is blank", "Check that the GPU supports those fields.")
+    dated = bool(log.clock and log.clock.dated)
+    origin = Origin(log.dialect.format, (*notes, *log.notes()), dated, whole_node=True)
+    by_host: dict[str, list[int]] = {}
+    for gpu in gpus:
+        by_host.setdefault(log.roster.gpus[gpu].host, []).append(gpu)
+    return [_recording(log, host, its_gpus, origin) for host, its_gpus in by_host.items()]
+
+
+def _recording(log: Log, host: str, gpus: list[int], origin: Origin) -> RunFile:
+    kept = [log.keeper.gpus[gpu] for gpu in gpus]
+    start = min(each.start for each in kept)
+    start = min(start, 0.0) if log.dialect.sums_up and start <= 10 else start
+    length = max(each.end for each in kept) - start
+    period_s = max(log.keeper.step_s, float(np.median([each.usual_s for each in kept])), 1e-3)
+    header = Header(Placement(node=host, launcher=origin.format), start, period_s, [], label=log.path.name)
+    devices = [_device(log, gpu, position) for position, gpu in enumerate(gpus)]
+    events = [Event(length, Kind.CLOSED)]
+    return RunFile(log.path, header, devices, events, length, log.keeper.tables(gpus, start), origin=origin)
+
+
+def _device(log: Log, number: int, position: int) -> Device:
+    gpu = log.roster.gpus[number]
+    index = int(gpu.known_as.get("index", position))
+    return Device(
+        number,
+        uuid=gpu.known_as.get("uuid") or f"{NO_UUID}{gpu.host or log.path}/{index}/{gpu.known_as.get('bus', '')}",
+        index=index,
+        name=gpu.name,
+        mem_total_bytes=gpu.limits.get("mem_total_bytes", np.nan),
+        power_limit_w=gpu.limits.get("power_limit_w", np.nan),
+        max_sm_clock_mhz=gpu.limits.get("max_sm_clock_mhz", np.nan),
+        mig_parent="unknown" if gpu.is_instance else "",
+        mig_instance=index if gpu.is_instance else -1,
+        samples_read=log.keeper.samples_read(number),
+    )
+
+
+def _real_gpus(log: Log) -> tuple[list[int], list[str]]:
+    kept = log.keeper.gpus
+    most, start = max(each.seen for each in kept.values()), min(each.start for each in kept.values())
+    # One that was there in the first round is real, and was lost.
+    gpus = [
+        n
+        for n, each in kept.items()
+        if each.seen > _PHANTOM_ROWS or most < _MANY_ROWS or each.start <= start + each.usual_s / 2
+    ]
+    notes = []
+    if phantoms := sum(each.seen for gpu, each in kept.items() if gpu not in gpus):
+        notes.append(f"Rows that name a GPU found nowhere else were left out as damaged: {phantoms:,}.")
+    instances = [gpu for gpu in gpus if log.roster.gpus[gpu].is_instance]
+    whole = [gpu for gpu in gpus if gpu not in instances]
+    if not (whole and instances):
+        return sorted(gpus), notes
+    # The log does not say which GPU an instance lies on, so it is one kind or the other.
+    if any(_has(log, gpu, _ACTIVITY) for gpu in whole) or not any(_has(log, gpu, _ACTIVITY) for gpu in instances):
+        notes.append("The rows of MIG instances were left out, as those of the whole GPUs cover the same hardware.")
+        return sorted(whole), [*notes, *_impossible(log, instances)]
+    return sorted(instances), [*notes, "The rows of whole GPUs show no activity; those of their MIG instances count."]
+
+
+def _has(log: Log, gpu: int, names: Collection[str]) -> bool:
+    return any(name in part and not np.isnan(part[name]).all() for part in log.keeper.gpus[gpu].parts for name in names)
+
+
+def _impossible(log: Log, instances: list[int]) -> Iterator[str]:
+    parts = [part for gpu in instances for part in log.keeper.gpus[gpu].parts]
+    for name in _ACTIVITY:
+        if number := sum(int((part[name] > 1.005).sum()) for part in parts if name in part):
+            yield f"Those rows hold impossible readings of {name}, above 1: {number:,}."
