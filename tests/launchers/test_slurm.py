@@ -92,7 +92,8 @@ def test_torchrun_inside_and_outside_gssr(slurm, shell):
     slurm(
         f"""
         srun -N2 -n2 --gpus-per-node=4 {PROFILE} sh -c '{torchrun} --master-port=2950$SLURM_PROCID sleep 1'
-        srun -N2 -n2 --gpus-per-node=2 sh -c '{torchrun} --nnodes=2 --node-rank=$SLURM_PROCID {PROFILE} env RANKS=4 ./nap 1'
+        export RANKS=4
+        srun -N2 -n2 --gpus-per-node=2 sh -c '{torchrun} --nnodes=2 --node-rank=$SLURM_PROCID {PROFILE} ./nap 1'
         """
     )
     around, within = shell.runs()
@@ -179,9 +180,8 @@ def test_launches_in_a_batch_script(slurm, shell):
 
 
 def test_array_tasks_share_a_node_and_no_gpu(slurm, shell):
-    slurm(
-        f"batch --array=5,6 -w n1 --gpus=1 --wrap 'srun {PROFILE} sh -c \"until [ -d profile_out/1 -a -d profile_out/2 ]; do sleep 0.1; done; ./nap 1\"'"
-    )
+    (shell.folder / "task.sh").write_text("until [ -d profile_out/1 -a -d profile_out/2 ]; do sleep 0.1; done; ./nap 1")
+    slurm(f"batch --array=5,6 -w n1 --gpus=1 --wrap 'srun {PROFILE} sh task.sh'")
     runs = shell.runs()
     assert len({run["job"] for run in runs}) == 2
     assert sorted(uuids(run) for run in runs) == [[uuid(0, 1)], [uuid(1, 1)]]
