@@ -1,6 +1,26 @@
 """gssr, the GPU saturation recorder.
 
-The command line, its JSON and the run files are the public surface; the submodules are private.
+The names in `__all__`, the command line, its JSON and exports, and the run files are the public surface.
+The submodules are private.
 """
 
 __version__ = "1.0.0"
+
+#: Each public name and its module, which is imported at first use: whatever this file imports delays the job.
+#: __init__.pyi repeats them for type checkers.
+_PUBLIC = {
+    "GssrError": "gssr.errors",
+    "load": "gssr.api.load",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'gssr' has no attribute {name!r}")
+    value = globals()[name] = getattr(__import__(_PUBLIC[name], fromlist=[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*_PUBLIC, "__version__"]

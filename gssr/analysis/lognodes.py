@@ -45,8 +45,8 @@ def name_nodes(files: list[RunFile]) -> list[RunFile]:
         nodes = {}
     if (absent := max(f.header.placement.nodes or 0 for f in files) - len(files)) > 0 and nameless:
         notes += (f"Missing: {count(absent, 'node')} of {absent + len(files)} left no readable file.",)
-    paths = sorted({file.path for file in files})
-    label = f"{paths[0].name} and {len(paths) - 1} more" if len(paths) > 1 and is_log(files[0]) else None
+    others = len({file.path for file in files}) - 1
+    label = f"{min(f.header.label for f in files)} and {others} more" if others and is_log(files[0]) else None
     return [_renamed(file, nodes.get(file), label, notes) for file in files] if notes or label else files
 
 

@@ -36,15 +36,13 @@ def _parser() -> Parser:
         help="recordings, logs of nvidia-smi or dcgmi, or folders of them",
     )
     add("-i", "--input", nargs="+", action="extend", type=path, default=[], help="the same")
-    add("--report", action="store_true", help="write one PDF per run")
+    add("-rp", "--report", action="store_true", help="write one PDF per run")
     add("--json", metavar="FILE", type=path, help="write the summary as JSON; - is standard output")
+    add("-e", "--export", metavar="FILE", type=path, help="write the samples: .csv, .parquet, .sqlite or a .json trace")
     add("-o", "--output", metavar="PATH", type=path, help="the reports' folder (default: .), or a .pdf file")
-    add(
-        "-f",
-        "--force-overwrite",
-        action="store_true",
-        help="replace a file that is no earlier output of gssr",
-    )
+    add("-f", "--force-overwrite", action="store_true", help="replace an export, or a file that gssr did not write")
+    add("-s", "--silent", action="store_true", help="print no summary")
+    add("-hm", "--heatmap", action="store_true", help="accepted, as reports always have heatmaps")
     add_reading_options(parser)
     return parser
 
@@ -54,17 +52,23 @@ def run(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     if not (inputs := [Path(name) for name in (*options.input, *options.inputs)]):
         parser.error("no input; name the recordings as in: gssr analyze -i ./profile_out")
-    if options.output and not options.report:
-        parser.error("-o says where reports go; add --report")
 
-    from gssr.analysis import analyze
-    from gssr.report import json_text, terminal
+    from gssr.analysis import analyze_with_files
+    from gssr.report import export, json_text, terminal
     from gssr.report.headline import printable
 
+    request = request_of(options)
     json_path = Path(options.json) if options.json not in (None, "-") else None
+    export_path = Path(options.export) if options.export else None
+    targets = [target for target in (json_path, export_path) if target]
+    outputs.check_apart(targets, inputs)
     if json_path:
         outputs.check_replaceable(json_path, json_text.OPENING.encode(), options.force_overwrite)
-    analysis = analyze(inputs, request_of(options))
+    if export_path:
+        write_export = export.writer_for(export_path)
+        outputs.check_replaceable(export_path, None, options.force_overwrite)
+    analysis, files = analyze_with_files(inputs, request)
+    outputs.check_apart(targets, (file for each in analysis.runs for file in each.paths))
     screen = sys.stderr if options.json == "-" else sys.stdout
     if isinstance(screen, io.TextIOWrapper):
         screen.reconfigure(errors="backslashreplace")
@@ -72,12 +76,18 @@ def run(arguments: list[str]) -> int:
         print(f"gssr: warning: skipped {printable(str(error))}", file=sys.stderr)
     if (more := len(analysis.unreadable) - _MOST_UNREADABLE) > 0:
         print(f"gssr: warning: skipped {more} more files; --json lists them", file=sys.stderr)
+    if options.output and not options.report:
+        print("gssr: warning: -o says where reports go, and does nothing without --report", file=sys.stderr)
     if options.json == "-":
         print(json_text.to_json(analysis), end="")
-    else:
+    elif not options.silent:
         print("\n\n".join(terminal.summary(each) for each in analysis.runs), flush=True)
     if json_path:
         outputs.write(json_path, json_text.to_json(analysis).encode())
+    if export_path:
+        with outputs.drafting(export_path) as draft:
+            write_export(draft, list(zip(analysis.runs, files, strict=True)))
+        print(f"Export: {export_path}", file=screen, flush=True)
     if options.report:
         _write_reports(analysis, Path(options.output or "."), options.force_overwrite, screen)
     return 0

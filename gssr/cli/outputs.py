@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gssr.errors import GssrError
@@ -9,12 +12,12 @@ from gssr.errors import GssrError
 _SEARCHED_BYTES = 32 << 20
 
 
-def check_replaceable(path: Path, mark: bytes, force: bool) -> None:
-    """An earlier output of the same kind, known by `mark`, may be replaced."""
+def check_replaceable(path: Path, mark: bytes | None, force: bool) -> None:
+    """An earlier output of the same kind may be replaced without `force`, if there is a `mark` to know it by."""
     try:
         if path.is_dir():
             raise GssrError(f"{path} is a folder\nName a file.")
-        if not path.is_file() or not path.stat().st_size:
+        if not path.is_file() or (mark and not path.stat().st_size):
             return
         with path.open("rb") as file:
             content = file.read(_SEARCHED_BYTES)
@@ -22,20 +25,43 @@ def check_replaceable(path: Path, mark: bytes, force: bool) -> None:
         raise _cannot_write(path, error) from None
     if content.startswith(b"\x89HDF"):
         raise GssrError(f"{path} is an HDF5 file, perhaps a recording, and is never replaced\nName another file.")
-    if not force and mark not in content:
-        raise GssrError(f"{path} exists and is not an earlier output of gssr\nName another file, or add -f.")
+    if not force and not (mark and mark in content):
+        raise GssrError(
+            f"{path} exists{' and is not an earlier output of gssr' * bool(mark)}\nName another file, or add -f."
+        )
+
+
+def check_apart(targets: Sequence[Path], inputs: Iterable[Path]) -> None:
+    """Not even -f replaces an input, or one output with another."""
+    read = {os.path.realpath(path) for path in inputs}
+    written: set[str] = set()
+    for path in targets:
+        if (real := os.path.realpath(path)) in read | written:
+            role = "an input, and is never replaced" if real in read else "named for two outputs"
+            raise GssrError(f"{path} is {role}\nName another file.")
+        written.add(real)
 
 
 def write(path: Path, content: bytes) -> None:
+    with drafting(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which becomes `path` if all goes well."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".gssr-{os.urandom(6).hex()}.part")
     try:
         if path.exists() and (not path.is_file() or str(path).startswith(("/dev/std", "/dev/fd/"))):
-            with path.open("ab") as stream:
-                stream.write(content)
+            with tempfile.NamedTemporaryFile() as file:
+                yield Path(file.name)
+                with path.open("ab") as stream:
+                    shutil.copyfileobj(file, stream)
             return
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(content)
+        draft.touch()
+        yield draft
         draft.replace(target)
     except OSError as error:
         raise _cannot_write(path, error) from None
@@ -45,5 +71,5 @@ def write(path: Path, content: bytes) -> None:
 
 
 def _cannot_write(path: Path, error: OSError) -> GssrError:
-    cause = "a file is in the way of its folder" if isinstance(error, FileExistsError) else error.strerror
+    cause = "a file is in the way of its folder" if isinstance(error, FileExistsError) else error.strerror or error
     return GssrError(f"cannot write {path}: {str(cause).lower()}\nChoose another place.")

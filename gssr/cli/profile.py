@@ -1,6 +1,7 @@
 """`gssr profile`. Whatever this imports delays the job."""
 
 import argparse
+import os
 
 from gssr.cli.parser import Parser, add_dcgm_host, path
 from gssr.recorder.job import exit_like
@@ -55,6 +56,9 @@ def _parser() -> Parser:
     )
     add("--run-id", metavar="ID", default="", help="joins ranks that no launcher ties together into one run")
     add_dcgm_host(parser, DEFAULT_DCGM_HOST)
+    add("-w", "--wrap", metavar="TEXT", help="run TEXT through /bin/sh, in place of COMMAND")
+    add("-f", "--force-overwrite", action="store_true", help="accepted; each launch writes new files and removes none")
+    add("-a", "--append", action="store_true", help="the same")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
 
@@ -74,10 +78,23 @@ def _milliseconds(text: str) -> float:
     return max(number, _SHORTEST_PERIOD_MS)
 
 
+def _is_shell_text(word: str) -> bool:
+    """CSCS's gssr ran its command through a shell, so its users give it as one argument."""
+    if len(word.split()) < 2:
+        return False
+    if os.sep in word:
+        return not os.path.exists(word)
+    return not any(os.path.isfile(os.path.join(folder, word)) for folder in os.get_exec_path())
+
+
 def run(arguments: list[str]) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if options.wrap is not None and command:
+        parser.error("--wrap stands in place of a command; quote the whole of it, as in: --wrap 'python train.py'")
+    if script := (options.wrap or "").strip() or (len(command) == 1 and _is_shell_text(command[0]) and command[0]):
+        command = ["/bin/sh", "-c", script]
     if not command:
         parser.error("no command to run; give one as in: gssr profile -- python train.py")
     settings = Settings(

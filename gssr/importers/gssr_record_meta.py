@@ -28,8 +28,9 @@ def header_of(path: Path) -> Meta:
     # Their tool does not escape names, so the file need not be JSON. Each value has a line of its own.
     values = dict(re.findall(r'"([\w-]+)"\s*:\s*"(.*?)"\s*(?=,\s*"[\w-]+"\s*:|,?\s*$|\}\s*$)', text, re.MULTILINE))
     values = {key: _unescaped(value) for key, value in values.items() if value not in _UNSET}
-    step = folder.name.removeprefix("step_") if folder.name.startswith("step_") else None
-    job = values.get("jobid") or (folder.parent.name.rpartition("_")[2] if step and "_" in folder.parent.name else "")
+    job_folder, step_folder, name = map(_valid, (folder.parent.name, folder.name, path.name))
+    step = step_folder.removeprefix("step_") if step_folder.startswith("step_") else None
+    job = values.get("jobid") or (job_folder.rpartition("_")[2] if step and "_" in job_folder else "")
     rank = re.match("proc_([0-9]{1,7})", path.name)
     nodes = int(count) if re.fullmatch("[0-9]{1,6}", count := values.get("step_nnodes", "")) else None
     place = Placement(
@@ -42,7 +43,7 @@ def header_of(path: Path) -> Meta:
     )
     start = _start(values.get("date", ""))
     command = [values["executable"], *_arguments(text, values)] if "executable" in values else []
-    label = values.get("jobname") or ("" if command else f"{folder.parent.name}/{folder.name}" if step else path.name)
+    label = values.get("jobname") or ("" if command else f"{job_folder}/{step_folder}" if step else name)
     notes = ("The step's meta file is missing or empty, so its date and its number of nodes are unknown.",)
     return Meta(Header(place, start or 0.0, 1.0, command, label), start is not None, () if values else notes)
 
@@ -58,7 +59,11 @@ def _meta_text(folder: Path) -> str:
 def _unescaped(value: str) -> str:
     with contextlib.suppress(ValueError):
         value = json.loads(f'"{value}"')
-    return value.encode("utf-8", "backslashreplace").decode()
+    return _valid(value)
+
+
+def _valid(text: str) -> str:
+    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def _start(date: str) -> float | None:

@@ -34,7 +34,8 @@ def _recording(log: Log, host: str, gpus: list[int], origin: Origin) -> RunFile:
     start = min(start, 0.0) if log.dialect.sums_up and start <= 10 else start
     length = max(each.end for each in kept) - start
     period_s = max(log.keeper.step_s, float(np.median([each.usual_s for each in kept])), 1e-3)
-    header = Header(Placement(node=host, launcher=origin.format), start, period_s, [], label=log.path.name)
+    label = log.path.name.encode("utf-8", "backslashreplace").decode()
+    header = Header(Placement(node=host, launcher=origin.format), start, period_s, [], label=label)
     devices = [_device(log, gpu, position) for position, gpu in enumerate(gpus)]
     events = [Event(length, Kind.CLOSED)]
     return RunFile(log.path, header, devices, events, length, log.keeper.tables(gpus, start), origin=origin)

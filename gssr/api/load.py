@@ -1,0 +1,86 @@
+"""`gssr.load`."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from gssr.analysis import analyze_with_files, merged
+from gssr.analysis.request import Request, Several
+from gssr.analysis.result import Run
+from gssr.analysis.runs import RunFiles
+from gssr.api.inputs import Paths, as_paths
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedRun:
+    """One job step, launch or log. None and NaN are unknown."""
+
+    label: str | None
+    job: str | None
+    step: str | None
+    source: str | None
+    start_unix_s: float | None
+    duration_s: float
+    #: What a reader must know before trusting the numbers.
+    notes: list[str] = field(repr=False)
+    #: A row per GPU: gpu, host, index, uuid, name and rank.
+    gpus: pd.DataFrame = field(repr=False)
+    #: A row per GPU and sample: gpu, time_s, unix_s, interval_s and the GPU metrics.
+    samples: pd.DataFrame = field(repr=False)
+    #: A row per rank and sample: rank, time_s, unix_s, interval_s and the host metrics.
+    host_samples: pd.DataFrame = field(repr=False)
+
+
+def load(
+    path: Paths,
+    *,
+    job: Several = None,
+    step: Several = None,
+    gpus: Several = None,
+    start: float | str | datetime | None = None,
+    end: float | str | datetime | None = None,
+    columns: Several = None,
+    interval: float | None = None,
+    gpu_count: int | None = None,
+) -> list[LoadedRun]:
+    """Read recordings or logs as runs, the earliest first, with their samples as pandas frames.
+
+    The keywords are the options of `gssr analyze`, with `start` and `end` for --from and --to.
+    Warns of each file that it skips, and raises `gssr.GssrError` if there is nothing to load.
+    """
+    request = Request.of(
+        job=job, step=step, gpus=gpus, start=start, end=end, columns=columns, interval=interval, gpu_count=gpu_count
+    )
+    analysis, files = analyze_with_files(as_paths(path), request)
+    for error in analysis.unreadable:
+        warnings.warn(f"skipped {error}", stacklevel=2)
+    return [_loaded(*pair) for pair in zip(analysis.runs, files, strict=True)]
+
+
+def _loaded(run: Run, files: RunFiles) -> LoadedRun:
+    pieces, place = list(merged.pieces_of(run, files)), run.header.placement
+    gpus = pd.DataFrame(merged.describe_gpus(run), columns=list(merged.GPU))
+    return LoadedRun(
+        label=run.header.label or None,
+        job=place.job,
+        step=place.step,
+        source=run.source,
+        start_unix_s=run.start_unix_s if run.origin.dated else None,
+        duration_s=run.duration_s,
+        notes=run.notes,
+        gpus=gpus.astype({"gpu": "int64", "index": "int64", "rank": "Int64"}),
+        samples=_frame([piece for piece in pieces if piece.is_gpu], "gpu", merged.SAMPLES),
+        host_samples=_frame([piece for piece in pieces if not piece.is_gpu], "rank", merged.HOST_SAMPLES),
+    )
+
+
+def _frame(pieces: Sequence[merged.Piece], key: str, names: Mapping[str, type]) -> pd.DataFrame:
+    pieces = sorted(pieces, key=lambda piece: piece.owner[key] or 0)
+    owners = np.array([piece.owner[key] for piece in pieces], np.int64)
+    columns = {key: owners.repeat([len(piece.columns["time_s"]) for piece in pieces])}
+    columns |= {name: np.concatenate([np.empty(0), *(piece.columns.pop(name) for piece in pieces)]) for name in names}
+    return pd.DataFrame(columns)
