@@ -58,7 +58,7 @@ def main():
             if kinds:
                 print(f"{seed}: {healthy_job(seed, options.most_gpus)[1]}; found {', '.join(kinds)}")
     right, near = (
-        statistics.mean(flags) for flags in zip(*((m.top_is_right, m.error <= TOLERANCE) for m in marks), strict=True)
+        sum(flags) / len(marks) for flags in zip(*((m.top_is_right, m.error <= TOLERANCE) for m in marks), strict=True)
     )
     return 0 if min(right, near) >= 0.95 and sum(map(bool, alarms.values())) <= 0.02 * len(alarms) else 1
 

@@ -22,7 +22,7 @@ class Grid:
     @classmethod
     def of(cls, duration_s: float, period_s: float) -> "Grid":
         wanted = duration_s / period_s
-        return cls(max(duration_s, 1e-3), max(1, round(min(wanted, _MOST_CELLS))), wanted > _MOST_CELLS)
+        return cls(max(float(duration_s), 1e-3), max(1, round(min(wanted, _MOST_CELLS))), wanted > _MOST_CELLS)
 
     @property
     def step_s(self) -> float:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gssr.analysis.signals import IDLE
 from gssr.analysis.stretches import Cells, best_prefix, mean_of
 from gssr.analysis.survey import Survey
 
 #: The share of GPUs that must spin. The rank at fault, or its whole node, is often idle.
 _SPINNING = 0.4
+_ACTIVE = 0.15
 #: Traffic has stopped when it is below this share of its earlier mean, and below this activity.
 _STOPPED_SHARE, _STOPPED = 0.25, 0.06
 #: With no earlier work to compare with, it must be plainly nil.
@@ -36,18 +36,19 @@ def find_hang(survey: Survey, ended_badly: bool) -> Hang | None:
     stop = int(spinning[-1]) + 1
     by_power = bool(np.isnan(survey.mean("traffic")[spinning]).all())
     level = survey.mean("power_w" if by_power else "traffic")
-    if not len(known := level[spinning][~np.isnan(level[spinning])]):
+    active = np.flatnonzero((survey.mean("busy") > _ACTIVE) & ~np.isnan(level))
+    if not len(active):
         return None
-    usual = float(np.percentile(known, 95))
+    usual = float(np.percentile(level[active], 95))
     # A job that hangs before its first step has no usual level, and can be told only by its bad end.
     never_worked = not by_power and usual < _NIL and ended_badly and survey.gpus > 1
     limit = _LOW_POWER * usual if by_power else _NIL if never_worked else min(_STOPPED_SHARE * usual, _STOPPED)
     gain = np.where(full < _SPINNING, -limit, limit - level)
     start = stop - best_prefix(gain[:stop][::-1])
     long_enough = (stop - start) * grid.step_s >= min(_LEAST_S, _LEAST_SHARE * grid.duration_s)
-    if stop - start < _LEAST_CELLS or not long_enough or mean_of(survey.mean("busy")[stop + 2 :]) > 2 * IDLE:
+    if stop - start < _LEAST_CELLS or not long_enough or mean_of(level[stop:]) > limit:
         return None
-    if not never_worked and not _all_stopped(survey, spinning[spinning < start], slice(start, stop), by_power):
+    if not never_worked and not _all_stopped(survey, active[active < start], slice(start, stop), by_power):
         return None
     return Hang(start, stop)
 

@@ -9,14 +9,16 @@ from gssr.analysis.stretches import Cells, mask_of, mean_of, runs_of, widened
 from gssr.analysis.survey import Survey
 from gssr.analysis.tracks import Floats
 
-#: A cell is paused if the GPUs are this idle, or if work falls to this share while some GPU idles and the rest spin.
-_IDLE_BUSY, _PAUSED_WORK, _SOME_IDLE = 0.15, 0.35, 0.3
+#: A cell is paused if work falls to this share of its level while some GPU is this idle; the rest may spin.
+_PAUSED_WORK, _SOME_IDLE = 0.35, 0.3
 #: Pauses are of one kind if they are at least this share of the longest of them.
 _ALIKE = 0.6
 #: Without a sign of writing, checkpoints last this long, lie this far apart, and keep time to within this share.
 _LONG_S, _RARE_S, _REGULAR = 5.0, 30.0, 0.25
 #: A burst is this many times the rate outside the pauses, and at least these bytes per second.
 _BURST, _WRITE_BYTES_S, _COPY_BYTES_S = 3.0, 5e6, 1e8
+#: Saving keeps one thread per rank at work.
+_ONE_THREAD = 1.5
 #: Copies from the GPU after every step are results, not checkpoints.
 _MOST_COPIES_PER_S, _FEW = 0.1, 6
 
@@ -32,9 +34,13 @@ class Checkpoints:
 
 def find_checkpoints(survey: Survey, work: Floats, start: int, stop: int) -> Checkpoints | None:
     steady = mask_of(np.array([start]), np.array([stop]), len(work))
-    level = mean_of(work[steady & (work >= mean_of(work[steady]))])
-    paused = (survey.mean("busy") < _IDLE_BUSY) & ~(work > _PAUSED_WORK * level)
-    paused |= (work < _PAUSED_WORK * level) & (survey.least_busy < _SOME_IDLE)
+
+    def fallen(series: Floats) -> Mask:
+        return series < _PAUSED_WORK * mean_of(series[steady & (series >= mean_of(series[steady]))])
+
+    # Thin kernels keep no more SMs active than spinning does, but they still move data.
+    stopped = fallen(work) | fallen(survey.mean("traffic"))
+    paused = stopped & (survey.least_busy < _SOME_IDLE)
     starts, stops = runs_of(paused & steady)
     lengths = stops - starts
     # The longest pause may be something else, such as an evaluation.
@@ -43,6 +49,18 @@ def find_checkpoints(survey: Survey, work: Floats, start: int, stop: int) -> Che
         if found := _judge(survey, steady, Checkpoints(starts[group], stops[group]), lengths[~group]):
             return _with_last(found, stop, survey.grid.cells)
     return None
+
+
+def with_closing_save(
+    survey: Survey, found: Checkpoints | None, start: int, first: int, last: int
+) -> Checkpoints | None:
+    """Ranks that spin from `first` to `last` do not hang if one of them writes meanwhile."""
+    if found and found.stops[-1] > first:
+        return found
+    steady = mask_of(np.array([start]), np.array([last]), survey.grid.cells)
+    if not (closing := _judge(survey, steady, Checkpoints(np.array([first]), np.array([last])), np.zeros(0, np.intp))):
+        return found
+    return replace(found, starts=np.r_[found.starts, first], stops=np.r_[found.stops, last]) if found else closing
 
 
 def _judge(survey: Survey, steady: Mask, pauses: Checkpoints, other_lengths: Cells) -> Checkpoints | None:
@@ -69,7 +87,8 @@ def _judge(survey: Survey, steady: Mask, pauses: Checkpoints, other_lengths: Cel
         return mean_of(survey.mean(name)[inside]) > 1.5 * mean_of(survey.mean(name)[outside]) + least
 
     # A host that reads or computes, and writes nothing, is restarting its loader.
-    loading = rises("read_bytes_s", _WRITE_BYTES_S) or rises("cpu_cores", 0.5)
+    workers = mean_of((survey.mean("cpu_cores") + np.nan_to_num(survey.mean("blocked_processes")))[inside])
+    loading = rises("read_bytes_s", _WRITE_BYTES_S) or rises("cpu_cores", 0.5) or workers > _ONE_THREAD
     long = np.median(lengths) * step_s >= _LONG_S
     return pauses if long and stand_out and not loading and _keep_time(pauses, steady, step_s) else None
 

@@ -9,7 +9,7 @@ from gssr.analysis.finding import LEAST_LOSS, PostMortem
 from gssr.analysis.result import LastMemory, Run
 from gssr.analysis.signals import FULL
 from gssr.analysis.units import quantity
-from gssr.analysis.wording import as_ranges, duration, exit_status, ranks, sentence
+from gssr.analysis.wording import as_ranges, duration, exit_status, ranks, sentence, when
 from gssr.store.schema import Kind
 
 #: A killed rank's file lacks up to this much of its end.
@@ -77,7 +77,7 @@ def stopped_first(run: Run) -> First:
         odd = sorted({gpu.first_recorder if gpu.rank is None else gpu.rank for gpu in idle})
         where = ", ".join(gpu.label for gpu in idle[:4])
         return First(
-            odd if everyone > 1 else list(ends), hang[0], f"went idle ({where}) while the others spun" * bool(idle)
+            odd if everyone > 1 else list(ends), hang[0], when(idle, f"went idle ({where}) while the others spun")
         )
     if not (failed := _failed(run)):
         return First([], run.duration_s)
@@ -102,26 +102,26 @@ def _story(run: Run, first: First, suspects: list[int], hang: tuple[float, float
     status = f"with exit status {' or '.join(map(exit_status, codes[:3]))}" if codes else "with no exit status"
     if not codes and set(suspects) & set(run.incomplete_ranks) - set(run.growing_ranks):
         status += f", as after SIGKILL (up to {_LOST_S:.0f} s may be missing)"
-    alone, when = len(run.rank_ends) == 1, duration(first.time_s)
+    alone, at = len(run.rank_ends) == 1, duration(first.time_s)
     node = run.rank_nodes[first.ranks[0]] if len({run.rank_nodes[rank] for rank in first.ranks}) == 1 else ""
-    who = "the job" if alone else ranks(as_ranges(first.ranks)) + f" on {node}" * bool(node)
+    who = "the job" if alone else ranks(as_ranges(first.ranks)) + when(node, f" on {node}")
     if hang is None:
         return sentence(
-            f"{who} stopped {'first, ' * (not alone)}at {when}, {status}"
+            f"{who} stopped {'first, ' * (not alone)}at {at}, {status}"
             if first.ranks
-            else f"all ranks stopped together at {when}, {status}"
+            else f"all ranks stopped together at {at}, {status}"
         )
     ending = (
         "It was still running when last recorded."
         if run.growing_ranks
-        else f"It ended at {duration(run.duration_s)}" + f" {status}" * bool(codes) + "."
+        else f"It ended at {duration(run.duration_s)}" + when(codes, f" {status}") + "."
     )
     if first.ranks and not first.how and not alone:
         return sentence(
-            f"{who} stopped first, at {when}, {status}, and the others then hung for {duration(hang[1] - hang[0])}"
+            f"{who} stopped first, at {at}, {status}, and the others then hung for {duration(hang[1] - hang[0])}"
         )
-    odd = f"{'one GPU' if alone else who} {first.how}" if first.how else "no rank stands out" * (not alone)
-    return f"The job hung at {when}{'; ' * bool(odd)}{odd}. {ending}"
+    odd = f"{'one GPU' if alone else who} {first.how}" if first.how else when(not alone, "no rank stands out")
+    return f"The job hung at {at}{'; ' * bool(odd)}{odd}. {ending}"
 
 
 def _fill(used: float, size: float) -> float:
@@ -134,7 +134,7 @@ def _memory(memory: LastMemory, several: bool) -> str:
         for where, used, size in (("GPU", *memory[:2]), ("host", *memory[2:]))
         if used >= 0
     ]
-    return f"Just before the end, memory stood at {'up to ' * several}{' and '.join(parts)}." * bool(parts)
+    return when(parts, f"Just before the end, memory stood at {'up to ' * several}{' and '.join(parts)}.")
 
 
 def _hint(run: Run, memory: LastMemory, codes: set[int | None], first: First) -> str:

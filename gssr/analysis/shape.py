@@ -6,7 +6,7 @@ import numpy as np
 
 from gssr.analysis.grid import Grid
 from gssr.analysis.hang import Hang, find_hang
-from gssr.analysis.pauses import Checkpoints, find_checkpoints
+from gssr.analysis.pauses import Checkpoints, find_checkpoints, with_closing_save
 from gssr.analysis.samples import Mask
 from gssr.analysis.stretches import mask_of, widened, working_span
 from gssr.analysis.survey import Survey
@@ -53,7 +53,9 @@ def find_shape(survey: Survey, ended_badly: bool) -> Shape:
     hang = find_hang(survey, ended_badly)
     start, stop = working_span(work[: hang.start if hang else None])
     checkpoints = find_checkpoints(survey, work, start, stop)
-    if checkpoints and checkpoints.stops[-1] > stop:
+    if hang and not ended_badly:
+        checkpoints = with_closing_save(survey, checkpoints, start, hang.start, hang.stop)
+    if checkpoints and checkpoints.stops[-1] > stop > start:
         # What looked like a hang or a tail began with one more checkpoint.
         stop = int(checkpoints.stops[-1])
         hang = None if hang and hang.start < stop else hang

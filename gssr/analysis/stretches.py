@@ -11,6 +11,8 @@ Cells = np.ndarray[Any, np.dtype[np.intp]]
 
 #: Work is sustained once it exceeds this share of its mean, or this activity, whichever is less.
 _SUSTAINED_SHARE, _SUSTAINED = 0.4, 0.15
+#: A short burst in start-up is a warm-up, but one after a long stall at the end is still the job's work.
+_LAST_WORK_WEIGHT = 5.0
 
 
 def runs_of(mask: Mask) -> tuple[Cells, Cells]:
@@ -50,8 +52,9 @@ def working_span(work: Floats) -> tuple[int, int]:
     for _ in range(2):
         if not (mean := mean_of(work[start:stop])) > 0:
             return len(work), len(work)
-        gain = min(_SUSTAINED_SHARE * mean, _SUSTAINED) - work
-        start, stop = best_prefix(gain), len(work) - best_prefix(gain[::-1])
+        gain = (level := min(_SUSTAINED_SHARE * mean, _SUSTAINED)) - work
+        at_end = np.where(work > max(mean, 2 * level), _LAST_WORK_WEIGHT * gain, gain)
+        start, stop = best_prefix(gain), len(work) - best_prefix(at_end[::-1])
         if stop <= start:
             return len(work), len(work)
     return start, stop

@@ -15,7 +15,7 @@ from gssr.analysis.tracks import Floats
 from gssr.store.recording import RunFile
 
 _GPU = (*BASES, *TRAFFIC, *LINKS, "power_w")
-_HOST = ("cpu_cores", "read_bytes_s", "write_bytes_s", "disk_write_bytes_s")
+_HOST = ("cpu_cores", "blocked_processes", "read_bytes_s", "write_bytes_s", "disk_write_bytes_s")
 #: A counter that covers less of the recorded time does not speak for the run.
 _LEAST_MEASURED = 0.5
 

@@ -51,5 +51,4 @@ def quantity(value: float | None, unit: str) -> str:
 def energy(joules: float | None) -> str:
     if joules is None:
         return "–"
-    watt_hours = joules / 3600
-    return f"{figure(watt_hours / 1000)} kWh" if watt_hours >= 1000 else f"{figure(watt_hours)} Wh"
+    return f"{figure(joules / 3.6e6)} kWh" if joules >= 3600 or not joules else f"{figure(joules / 3600)} Wh"

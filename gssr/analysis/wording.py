@@ -62,3 +62,7 @@ def exit_status(code: int) -> str:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + "." * (not text.endswith("."))
+
+
+def when(condition: object, text: str) -> str:
+    return text if condition else ""

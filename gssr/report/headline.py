@@ -4,6 +4,7 @@ import shlex
 import unicodedata
 from datetime import datetime, timezone
 
+from gssr.analysis.finding import LEDGER, UNEXPLAINED, WORKING
 from gssr.analysis.result import Run
 from gssr.analysis.wording import count, percent
 
@@ -24,7 +25,7 @@ def shorten(text: str, length: int) -> str:
 
 
 def title(run: Run) -> str:
-    return run.header.label or run.header.run_id or shorten(command(run), 60)
+    return run.header.label or run.header.run_id or shorten(command(run), 60) or run.paths[0].name
 
 
 def command(run: Run) -> str:
@@ -49,7 +50,7 @@ def identity(run: Run) -> str:
     found = len(run.paths)
     parts.append(count(found, "rank") if found == run.ranks_expected else f"{found} of {run.ranks_expected} ranks")
     parts.append(count(len(run.nodes), "node"))
-    parts.append(f"{started(run):%Y-%m-%d %H:%M:%S} UTC")
+    parts += [f"{started(run):%Y-%m-%d %H:%M:%S} UTC"] * run.origin.dated
     return ", ".join(parts)
 
 
@@ -77,4 +78,37 @@ def spread(run: Run) -> str:
 
 
 def gpu_models(run: Run) -> str:
-    return ", ".join(dict.fromkeys(gpu.device.name for gpu in run.gpus))
+    return ", ".join(dict.fromkeys(gpu.device.name or "model not recorded" for gpu in run.gpus))
+
+
+def steady_score(run: Run) -> str:
+    """Where it differs from the whole run's."""
+    if not (run.score and run.steady and run.steady.score is not None):
+        return ""
+    steady = percent(run.steady.score)
+    return f"Without start-up and tail: {steady}." * (steady != percent(run.score.value))
+
+
+def ledger(shares: dict[str, float], upper_bound: bool) -> list[tuple[str, str, float]]:
+    """Kind, name and share: working, then the losses that show from the largest down, then the unexplained."""
+    order = sorted(shares, key=lambda kind: (kind != WORKING, kind == UNEXPLAINED, -shares[kind]))
+    names = LEDGER | {WORKING: "working (at most)"} if upper_bound else LEDGER
+    return [(kind, names[kind], shares[kind]) for kind in order if shares[kind] >= 0.0005 or kind == WORKING]
+
+
+def largest_loss(run: Run) -> str:
+    top = next(iter(run.diagnosis.findings), None)
+    return f"{LEDGER[top.kind]} {percent(top.share)}" if top and top.share is not None else ""
+
+
+def step_name(run: Run) -> str:
+    place = run.header.placement
+    return f"step {shorten(place.step, 12)}" if place.step else "run"
+
+
+def unchecked(run: Run) -> list[tuple[str, str]]:
+    """What is lacking, and the kinds of finding that need it."""
+    by_lack: dict[str, list[str]] = {}
+    for kind, lack in run.diagnosis.unchecked.items():
+        by_lack.setdefault(lack, []).append(kind)
+    return [(lack, ", ".join(kinds)) for lack, kinds in by_lack.items()]

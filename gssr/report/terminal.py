@@ -1,9 +1,11 @@
-"""The short summary on the terminal."""
+"""The summary on the terminal."""
 
 import shutil
 import textwrap
+from collections.abc import Iterator, Sequence
 
 from gssr.analysis.result import Run
+from gssr.analysis.steps import Steps, jobs_with_steps
 from gssr.analysis.units import energy, figure, quantity
 from gssr.analysis.wording import count, duration, percent
 from gssr.metrics import GPU_METRICS
@@ -13,48 +15,84 @@ _MEANS = ("sm_active", "gpu_util", "tensor_active", "dram_active", "mem_used_byt
 _MOST_NOTES = 10
 _LABEL_WIDTH = 10
 
+Rows = Iterator[tuple[str, str]]
+
+
+def summaries(runs: Sequence[Run]) -> str:
+    return "\n\n".join([*map(summary, runs), *map(_overview, jobs_with_steps(runs))])
+
 
 def summary(run: Run) -> str:
+    rows = [*_figures(run), *_findings(run), *_notes(run)]
+    return block(f"{headline.title(run)} ({headline.identity(run)})", run.simulated, rows)
+
+
+def block(heading: str, simulated: bool, rows: Sequence[tuple[str, str]]) -> str:
+    """Labelled paragraphs under a heading. A no-break space keeps its neighbours on one line."""
     width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 110)
-    lines = [headline.printable(f"{headline.title(run)} ({headline.identity(run)})")]
-    if run.simulated:
-        lines.append(f"  {headline.SIMULATED}")
-    for label, text in _rows(run):
-        indent = f"  {label:<{_LABEL_WIDTH}}"
-        wrapped = textwrap.wrap(
-            headline.printable(text),
-            width,
-            initial_indent=indent,
-            subsequent_indent=" " * len(indent),
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        lines += [line.replace("\xa0", " ") for line in wrapped]
+    lines = [headline.printable(heading), *[f"  {headline.SIMULATED}"] * simulated]
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    for label, text in rows:
+        wrapper.initial_indent = f"  {headline.printable(label):<{_LABEL_WIDTH - 1}} "
+        wrapper.subsequent_indent = " " * (_LABEL_WIDTH + 2)
+        lines += [line.replace("\xa0", " ") for line in wrapper.wrap(headline.printable(text))]
     return "\n".join(lines)
 
 
-def _rows(run: Run) -> list[tuple[str, str]]:
-    rows = [("Score", " ".join(headline.score(run)) if run.score else "none: no GPU activity was recorded")]
+def _unbroken(parts: Sequence[str]) -> str:
+    return ", ".join(part.replace(" ", "\xa0") for part in parts)
+
+
+def _figures(run: Run) -> Rows:
+    yield "Verdict", run.diagnosis.verdict
+    if run.score:
+        yield "Score", " ".join(filter(None, [*headline.score(run), headline.steady_score(run)]))
+        yield "Ledger", _ledger(run.diagnosis.ledger, run.score.is_upper_bound)
     time = duration(run.duration_s)
     if run.coverage is not None:
         gpus = "about " * run.allocation.is_estimate + count(run.allocation.gpus, "GPU")
         time = f"{gpus} for {time} = {figure(run.gpu_hours)} GPU-hours, {percent(run.coverage)} accounted for"
-    rows.append(("Time", time))
+    yield "Time", time
     if run.gpus:
-        means = [
-            f"{GPU_METRICS[name].title} {quantity(value, GPU_METRICS[name].unit)}".replace(" ", "\xa0")
-            for name in _MEANS
-            if (value := run.mean(name)) is not None
-        ]
-        rows += [
-            ("GPUs", f"{headline.gpu_models(run)} (source: {run.source}). {headline.spread(run)}"),
-            ("Means", ", ".join(means)),
-        ]
+        means = [(GPU_METRICS[name], value) for name in _MEANS if (value := run.mean(name)) is not None]
+        parts = [f"{metric.title} {quantity(value, metric.unit)}" for metric, value in means]
+        if run.whole and run.whole.mfu_estimate is not None:
+            parts.append(f"estimated MFU {percent(run.whole.mfu_estimate)}")
+        yield "GPUs", f"{headline.gpu_models(run)} (source: {run.source}). {headline.spread(run)}"
+        yield "Means", _unbroken(parts)
     if run.energy_j is not None:
-        rows.append(("Energy", energy(run.energy_j) + " (estimate)" * run.energy_is_estimate))
+        idle = f", of which {energy(run.idle_energy_j)} idle" if run.idle_energy_j is not None else ""
+        yield "Energy", energy(run.energy_j) + " (estimate)" * run.energy_is_estimate + idle
     if (used := run.host_mean("cpu_cores")) is not None and (allowed := run.host_mean("cpus_allowed")):
-        rows.append(("CPU", f"{used:.2f} of {allowed:.3g} allowed cores per rank"))
-    rows += [("Note", note) for note in run.notes[:_MOST_NOTES]]
+        yield "CPU", f"{used:.2f} of {allowed:.3g} allowed cores per rank"
+
+
+def _ledger(ledger: dict[str, float], upper_bound: bool) -> str:
+    return _unbroken([f"{name} {percent(share)}" for _, name, share in headline.ledger(ledger, upper_bound)])
+
+
+def _findings(run: Run) -> Rows:
+    if run.diagnosis.post_mortem:
+        yield "Ending", run.diagnosis.post_mortem.text
+    for number, finding in enumerate(run.diagnosis.findings, 1):
+        yield f"Finding {number}", f"{finding.summary} {finding.evidence}"
+        yield "  Do", finding.advice
+
+
+def _notes(run: Run) -> Rows:
+    yield from (("Note", note) for note in run.notes[:_MOST_NOTES])
     if len(run.notes) > _MOST_NOTES:
-        rows.append(("", f"{len(run.notes) - _MOST_NOTES} more notes are in --report and --json."))
-    return rows
+        yield "", f"{len(run.notes) - _MOST_NOTES} more notes are in --report and --json."
+    if run.gpus and (unchecked := headline.unchecked(run)):
+        yield "Unchecked", "; ".join(f"{kinds} (without {lack})" for lack, kinds in unchecked) + "."
+
+
+def _overview(steps: Steps) -> str:
+    rows = []
+    for run in steps.runs:
+        worked = f"worked {headline.score(run)[0]}" if run.score else "no score"
+        parts = [headline.title(run), f"{figure(run.gpu_hours)} GPU-hours", worked, headline.largest_loss(run)]
+        rows.append((headline.step_name(run), ", ".join(filter(None, parts))))
+    total = f"{figure(steps.gpu_hours)} GPU-hours" + (f", {energy(steps.energy_j)}" if steps.energy_j else "")
+    rows += [("Total", total), ("Ledger", _ledger(steps.ledger, steps.is_upper_bound))]
+    return block(f"Job {steps.job}: overview of {len(steps.runs)} steps", steps.runs[0].simulated, rows)

@@ -66,10 +66,12 @@ def play(job: Job, random: np.random.Generator) -> Steps:
             clock[step, slow] = np.minimum(capped[slow], job.slow.clock)
             compute[step, slow] *= job.slow.work * capped[slow] / clock[step, slow]
             delay[slow] = job.slow.host_delay * job.step_s
+        late[step], on_host = _slowed(job, progress), bool(job.slowdown and job.slowdown.spent == "host")
+        # What slows the host or the network slows the loader too.
+        making[step] += late[step] * loader.workers
         if step >= 2 * loader.workers:
             ready[step] = np.maximum(ready[step - loader.workers], taken[step - 2 * loader.workers]) + making[step]
         taken[step] = np.maximum(now, ready[step])
-        late[step], on_host = _slowed(job, progress), bool(job.slowdown and job.slowdown.spent == "host")
         idle[step] = taken[step] - now + delay + late[step] * on_host
         joined[step], fed[step] = (
             (idle[step] + compute[step]).max(),

@@ -12,7 +12,7 @@ from gssr.analysis.result import Run
 from gssr.analysis.shape import LEAST_CELLS
 from gssr.analysis.stretches import mean_of
 from gssr.analysis.tracks import Floats
-from gssr.analysis.wording import count, listing
+from gssr.analysis.wording import count, listing, when
 
 _TITLES = {"sm_active": "SM activity", "gpu_util": "utilisation", "gr_active": "engine activity"}
 
@@ -87,8 +87,8 @@ class Case:
 
     def full_name(self, position: int) -> str:
         gpu = self.run.gpus[position]
-        name = f"GPU {gpu.device.index}" + f" MIG {gpu.device.mig_instance}" * bool(gpu.device.mig_parent)
-        return name + f" on {gpu.host}" * bool(gpu.host) + (f" (rank {gpu.rank})" if gpu.rank is not None else "")
+        name = f"GPU {gpu.device.index}" + when(gpu.device.mig_parent, f" MIG {gpu.device.mig_instance}")
+        return name + when(gpu.host, f" on {gpu.host}") + (f" (rank {gpu.rank})" if gpu.rank is not None else "")
 
     def activity(self, gpus: list[int]) -> list[Line]:
         names = ["sm_active", "gpu_util" if self.has("gpu_util") else "gr_active"]

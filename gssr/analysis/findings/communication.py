@@ -7,7 +7,7 @@ from gssr.analysis.findings.books import FULL_DENSITY, THIN_DENSITY
 from gssr.analysis.findings.case import Case, Unchecked
 from gssr.analysis.findings.links import describe_links, link_lines, link_load
 from gssr.analysis.stretches import mean_of
-from gssr.analysis.wording import percent
+from gssr.analysis.wording import percent, when
 
 #: If single samples show collectives, this share of them on every GPU is enough, whatever the mean.
 _EXPOSED = 0.14
@@ -33,7 +33,7 @@ def find(case: Case) -> Finding | None:
         pytorch="Raise the batch per GPU or accumulate gradients under no_sync(), and try a larger bucket_cap_mb",
         jax="Raise the batch per GPU, and turn on XLA's latency-hiding scheduler",
     )
-    network = " Check with NCCL_DEBUG=INFO that the fast network's plugin is used, not NET/Socket." * (nodes > 1)
+    network = when(nodes > 1, " Check with NCCL_DEBUG=INFO that the fast network's plugin is used, not NET/Socket.")
     span = books.span_of(taken)
     return Finding(
         "communication",

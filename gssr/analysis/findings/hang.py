@@ -8,7 +8,7 @@ from gssr.analysis.postmortem import stopped_first
 from gssr.analysis.signals import FULL, TRAFFIC
 from gssr.analysis.stretches import mean_of
 from gssr.analysis.units import quantity
-from gssr.analysis.wording import duration, sentence
+from gssr.analysis.wording import duration, sentence, when
 from gssr.metrics import GPU_METRICS
 
 
@@ -28,13 +28,13 @@ def find(case: Case) -> Finding | None:
     for name in dict.fromkeys([main, *signs[-1:] * (signs[-1] == "power_w")]):
         bins = [run.gpus[p].series[name].bins[within] for p in spinning if name in run.gpus[p].series]
         metric, now = GPU_METRICS[name], mean_of(np.array(bins, float).ravel())
-        was = f" (before: {quantity(before[name], metric.unit)})" * (before[name] >= 0)
+        was = when(before[name] >= 0, f" (before: {quantity(before[name], metric.unit)})")
         changes += [f"{metric.title if name != 'power_w' else 'power'} at {quantity(now, metric.unit)}{was}"] * (
             now >= 0
         )
     evidence = sentence(
         f"from {duration(span[0])} on, {case.names(spinning)} stayed fully utilised for {duration(span[1] - span[0])}"
-        + f", with {' and '.join(changes)}" * bool(changes)
+        + when(changes, f", with {' and '.join(changes)}")
     )
     first = stopped_first(run)
     if set(run.exit_codes.values()) == {0} and not run.incomplete_ranks:
@@ -44,7 +44,7 @@ def find(case: Case) -> Finding | None:
         pytorch="pass a short timeout to init_process_group, and set TORCH_NCCL_ASYNC_ERROR_HANDLING=1",
     )
     culprit = f"rank {first.rank}, which stopped first" if first.rank is not None else "each rank"
-    kill = "; srun --kill-on-bad-exit=1 ends the step when a rank dies" * case.job.on_slurm
+    kill = when(case.job.on_slurm, "; srun --kill-on-bad-exit=1 ends the step when a rank dies")
     panels = [case.activity(spinning[:1]), [Line("", main, spinning[:1])]]
     return Finding(
         "hang",

@@ -11,6 +11,8 @@ from gssr.analysis.units import quantity
 from gssr.analysis.wording import percent
 
 _CPUS_FULL, _THREAD_FULL = 0.8, 0.85
+#: The most cores that one launching thread and its helpers take.
+ONE_THREAD = 1.5
 _IO_WAIT, _BLOCKED, _STORAGE_BYTES_S = 0.1, 0.5, 1e8
 
 
@@ -58,6 +60,11 @@ class Host:
         if self.thread_full:
             return "workers"
         return "io" if self.storage_bytes_s >= _STORAGE_BYTES_S else None
+
+    @property
+    def loader_is_full(self) -> bool:
+        """A full main thread alone shows nothing, as CUDA spins while it waits."""
+        return self.limit in ("cpu", "io") or (self.limit == "workers" and self.used > ONE_THREAD)
 
     def cpus(self) -> str:
         subject = "the rank" if len(self.ranks) == 1 else "each rank"

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gssr.analysis.finding import Finding, Line, Proof
-from gssr.analysis.findings.books import FULL_DENSITY, THIN_DENSITY, alike
+from gssr.analysis.findings.books import alike
 from gssr.analysis.findings.case import Case
 from gssr.analysis.findings.host import Host
-from gssr.analysis.findings.links import links_busy
+from gssr.analysis.findings.input_spin import spin_for_input
 from gssr.analysis.samples import Mask
 from gssr.analysis.signals import FULL
 from gssr.analysis.tracks import Floats
@@ -15,7 +15,7 @@ from gssr.analysis.wording import duration, percent, sentence
 
 #: A well-fed GPU still idles between kernels, so with no dips to show for it, this much idle time is needed.
 #: Less is, if the host is plainly at a limit.
-_EVEN_IDLE, _EVEN_IDLE_AT_LIMIT = 0.12, 0.06
+_EVEN_IDLE, _EVEN_IDLE_AT_LIMIT = 0.12, 0.04
 _LEAST_DIPPED = 0.02
 #: The utilisation of a well-fed GPU: at least this where it shows between dips, and this where it does not.
 _LEAST_NORMAL, _NORMAL = 0.96, 0.985
@@ -26,15 +26,15 @@ def find(case: Case) -> Finding | None:
     books = case.books
     if not books.positions:
         return None
-    at_limit = Host.of(case, books.positions).limit in ("cpu", "io")
+    starved = Host.of(case, books.positions).loader_is_full
     plateau, total = books.each("plateau"), np.maximum(books.time.sum(axis=1), 1e-9)
     normal = np.where(plateau >= FULL, np.maximum(plateau, _LEAST_NORMAL), _NORMAL)[:, None]
     idle, dipped = books.time - books.busy / normal, books.dipped.sum(axis=1) / total
-    even = alike(1 - books.busy_share()) >= (_EVEN_IDLE_AT_LIMIT if at_limit else _EVEN_IDLE)
+    even = alike(1 - books.busy_share()) >= (_EVEN_IDLE_AT_LIMIT if starved else _EVEN_IDLE)
     rows = even | (dipped >= _LEAST_DIPPED) | (dipped.mean() >= _LEAST_DIPPED)
     # Dips vouch for little more idle time than their own.
     scale = np.where(even, 1.0, np.minimum(1.0, 1.5 * dipped * total / np.maximum(idle.sum(axis=1), 1e-9)))
-    idle, spin = idle * (scale * rows)[:, None], _spin(case, rows, at_limit)
+    idle, spin = idle * (scale * rows)[:, None], spin_for_input(case, starved, bool(rows.any()))
     taken = books.take("input_stall", np.nan_to_num(idle) + spin, spin)
     if not (gpus := books.gpus_of(taken)):
         return None
@@ -61,24 +61,6 @@ def find(case: Case) -> Finding | None:
 
 
 _NO_HOST = "The host was not recorded, so the cause may be the loader, storage, or other work on the CPU."
-
-
-def _spin(case: Case, rows: Mask, at_limit: bool) -> Floats:
-    """Ranks that have their input wait, in the next collective, for those that do not."""
-    books = case.books
-    if case.basis != "sm_active" or len(rows) < 2 or not rows.any():
-        return np.zeros(books.time.shape)
-    calm = books.each("calm_density")
-    if np.isnan(calm).all():
-        usual = (
-            FULL_DENSITY
-            if at_limit and links_busy(case).any() and np.nanmedian(books.density()) >= THIN_DENSITY
-            else 0.0
-        )
-    else:
-        usual = float(np.nanmedian(calm))
-    spin = np.nan_to_num(books.busy - books.work / usual) if usual > 0 else np.zeros(books.time.shape)
-    return np.asarray(spin * (spin.sum() > 0.02 * books.time.sum()))
 
 
 def _pattern(case: Case, rows: Mask, idle: Floats, span: tuple[float, float]) -> tuple[str, tuple[float, float]]:

@@ -3,14 +3,15 @@
 import numpy as np
 
 from gssr.analysis.finding import Finding, Line, Proof
-from gssr.analysis.findings.books import FULL_DENSITY, THIN_DENSITY, alike
+from gssr.analysis.findings.books import THIN_DENSITY, alike
 from gssr.analysis.findings.case import Case
-from gssr.analysis.findings.host import Host
+from gssr.analysis.findings.host import ONE_THREAD, Host
 from gssr.analysis.findings.links import link_load
-from gssr.analysis.wording import percent
+from gssr.analysis.wording import percent, when
 
 #: Utilisation between dips is middling below this, and SM activity is low below that.
 _MIDDLING, _LOW_WORK = 0.85, 0.45
+_STALLS_SHOW = 0.05
 #: Links this many times over their threshold, while kernels run, mean that the thin ones are collectives.
 _VERY_BUSY_LINKS = 14.0
 
@@ -28,15 +29,16 @@ def find(case: Case) -> Finding | None:
         return None
     gpus = books.gpus(rows)
     host = Host.of(case, gpus)
-    # More than the launching thread is at its limit, so the gaps are the loader's.
-    if host.limit == "io" or (host.limit == "cpu" and host.used > 1.5 * len(gpus) / len(host.ranks)):
+    # More than the launching thread is at its limit, so the gaps are the loader's, unless its stalls show apart.
+    loading = host.limit == "io" or (host.limit == "cpu" and host.used > ONE_THREAD * len(gpus) / len(host.ranks))
+    if loading and dipped[rows].sum() < _STALLS_SHOW * books.time[rows].sum():
         return None
-    needed = books.work / FULL_DENSITY
+    needed = books.needed()
     taken = books.take("launch_bound", (books.time - dipped - needed) * rows[:, None], books.busy - needed)
     evidence = f"Kernels ran {percent(float(busy[rows].mean()))} of the time, and SM activity was {percent(float(work[rows].mean()))}"
     if host.busiest_thread >= 0:
         evidence += f", while the busiest thread took {percent(host.busiest_thread)} of a core."
-        evidence += " As it was not full, it also waited for something." * (not host.thread_full)
+        evidence += when(not host.thread_full, " As it was not full, it also waited for something.")
     else:
         evidence += ". The host was not recorded; a full core there would confirm it."
     how = case.job.by_framework(

@@ -3,7 +3,7 @@
 from gssr.analysis.finding import Finding, Line, Proof
 from gssr.analysis.findings.case import Case, Unchecked
 from gssr.analysis.units import quantity
-from gssr.analysis.wording import duration, sentence
+from gssr.analysis.wording import duration, sentence, when
 
 
 def find(case: Case) -> Finding | None:
@@ -15,7 +15,7 @@ def find(case: Case) -> Finding | None:
     position, longest = max(
         ((p, s) for p in gpus for s in run.gpus[p].strangers), key=lambda p: p[1].end_s - p[1].start_s
     )
-    held = f", holding {quantity(longest.mem_bytes, 'bytes')}" * (longest.mem_bytes > 0)
+    held = when(longest.mem_bytes > 0, f", holding {quantity(longest.mem_bytes, 'bytes')}")
     span = (
         min(s.start_s for p in gpus for s in run.gpus[p].strangers),
         max(s.end_s for p in gpus for s in run.gpus[p].strangers),

@@ -9,7 +9,7 @@ from gssr.analysis.findings.case import Case
 from gssr.analysis.stretches import mean_of
 from gssr.analysis.tracks import Floats
 from gssr.analysis.units import quantity
-from gssr.analysis.wording import duration, percent
+from gssr.analysis.wording import duration, percent, when
 from gssr.metrics import GPU_METRICS, HOST_METRICS
 
 _BLOCKS, _LEAST_BLOCKS = 40, 10
@@ -54,7 +54,7 @@ def find(case: Case) -> Finding | None:
     changes = _changes(case, gpus, fall.onset)
     how = f"slid from {duration(onset_s)} on" if fall.gradual else f"fell at {duration(onset_s)}"
     evidence = f"{case.basis_title[0].upper()}{case.basis_title[1:]} {how}, from {percent(fall.before)} to {percent(fall.at_end)}."
-    evidence += " The GPUs began to stall, as when input runs short." * by_dips
+    evidence += when(by_dips, " The GPUs began to stall, as when input runs short.")
     evidence += (
         f" With it, {'; '.join(text for _, text in changes[:3])}."
         if changes

@@ -6,7 +6,7 @@ from gssr.analysis.finding import Finding, Proof
 from gssr.analysis.findings.books import FULL_DENSITY, THIN_DENSITY, alike
 from gssr.analysis.findings.case import Case, Unchecked
 from gssr.analysis.findings.links import link_lines, link_load
-from gssr.analysis.wording import percent, sentence
+from gssr.analysis.wording import percent, sentence, when
 
 
 def find(case: Case) -> Finding | None:
@@ -20,14 +20,14 @@ def find(case: Case) -> Finding | None:
     density = books.density()
     if not (rows := (alike(density) < THIN_DENSITY) & ~(load >= books.busy_share())).any():
         return None
-    thin = (books.busy - books.work / FULL_DENSITY) * rows[:, None]
+    thin = (books.busy - books.needed()) * rows[:, None]
     taken, gpus = books.take("small_kernels", thin, thin), books.gpus(rows)
     fuse = case.job.by_framework(
         "fuse kernels", pytorch="fuse kernels with torch.compile", jax="batch with jax.vmap", tensorflow="turn on XLA"
     )
-    quiet = ", and the links were quiet" * (len(case.run.gpus) > 1)
+    quiet = when(len(case.run.gpus) > 1, ", and the links were quiet")
     fits = int(FULL_DENSITY / max(float(density[rows].mean()), FULL_DENSITY / 7))
-    share = f" Or run about {fits} such tasks on each GPU through MPS or MIG, if their memory fits." * (fits > 1)
+    share = when(fits > 1, f" Or run about {fits} such tasks on each GPU through MPS or MIG, if their memory fits.")
     span = books.span_of(taken)
     return Finding(
         "small_kernels",

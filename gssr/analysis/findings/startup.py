@@ -4,7 +4,7 @@ import statistics
 
 from gssr.analysis.finding import Finding, Line, Proof
 from gssr.analysis.findings.case import Case, Unchecked
-from gssr.analysis.wording import duration, sentence
+from gssr.analysis.wording import duration, sentence, when
 
 #: The share of a run that start-up should stay under.
 _AIM = 0.03
@@ -19,7 +19,7 @@ def find(case: Case) -> Finding | None:
         return None
     starts = [run.gpus[position].use.start_s for position in gpus]
     typical, last = statistics.median(starts), max(starts)
-    spread = f", the last after {duration(last)}" * (last > 1.2 * typical + 2 * run.shape.grid.step_s)
+    spread = when(last > 1.2 * typical + 2 * run.shape.grid.step_s, f", the last after {duration(last)}")
     compiling = case.job.by_framework(
         "keep compiled kernels in a cache that outlasts the job",
         pytorch="keep TORCHINDUCTOR_CACHE_DIR and TRITON_CACHE_DIR on a lasting file system",

@@ -7,6 +7,7 @@ import numpy as np
 from gssr.analysis.finding import Finding, Line, Proof
 from gssr.analysis.findings.books import FULL_DENSITY, THIN_DENSITY
 from gssr.analysis.findings.case import Case
+from gssr.analysis.findings.host import Host
 from gssr.analysis.findings.links import SILENT_BYTES_S, links_busy
 from gssr.analysis.findings.outliers import high_outliers, lasting, share_by_bin
 from gssr.analysis.findings.straggler_cause import Cause, slow_gpu_cause, slow_host_cause
@@ -22,6 +23,7 @@ _LEAST_DIFFERENCE = 0.025
 _UNEVEN = 0.8
 #: A GPU that spins is at least as busy as the one that it waits for, give or take this.
 _BUSY_TOLERANCE = 0.1
+_NEVER_IDLE = 0.97
 
 
 class _Found(NamedTuple):
@@ -96,6 +98,9 @@ def _slow_host(case: Case, known: Mask) -> _Found | None:
         return None
     waiting = known & ~slow
     wait = float(np.median(busy[waiting]) - busy[slow].mean())
+    if np.median(busy[waiting]) < _NEVER_IDLE and Host.of(case, books.gpus(waiting)).loader_is_full:
+        # All ranks are short of input, and this one is merely the last to get it.
+        return None
     if case.basis == "sm_active":
         # Others that also do more work are not waiting for it.
         if np.median(work[waiting]) - work[slow].mean() > 0.5 * wait * books.density()[slow].mean():

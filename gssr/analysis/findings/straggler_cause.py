@@ -8,7 +8,7 @@ from gssr.analysis.finding import Line
 from gssr.analysis.findings.case import Case
 from gssr.analysis.findings.host import Host
 from gssr.analysis.stretches import mean_of
-from gssr.analysis.wording import listing, percent
+from gssr.analysis.wording import listing, percent, when
 
 #: A clock this much below the others' is low; it is the cause if it explains this share of the wait.
 _LOW_CLOCK, _EXPLAINED = 0.95, 0.6
@@ -85,9 +85,9 @@ def slow_host_cause(case: Case, slow: list[int], others: list[int]) -> Cause:
     if host.ranks != usual.ranks and usual.known:
         evidence += f", against {usual.used:.1f} of {usual.allowed:.3g} on the others"
     if host.allowed < 0.75 * usual.allowed:
-        advice = "Give that rank as many CPUs as the others" + ": see srun --cpu-bind=verbose" * case.job.on_slurm
+        advice = "Give that rank as many CPUs as the others" + when(case.job.on_slurm, ": see srun --cpu-bind=verbose")
     else:
-        advice += ", and check its CPU binding" + " with srun --cpu-bind=verbose" * case.job.on_slurm
+        advice += ", and check its CPU binding" + when(case.job.on_slurm, " with srun --cpu-bind=verbose")
     metric = "blocked_processes" if host.limit == "io" else "cpu_cores"
     return Cause(
         "host", f"{evidence}.", f"{advice}.", [Line("slow", metric, host.ranks), Line("others", metric, usual.ranks)]

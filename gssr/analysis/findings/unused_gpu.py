@@ -5,7 +5,7 @@ from collections import Counter
 from gssr.analysis.finding import Finding, Line, Proof
 from gssr.analysis.findings.case import Case, Unchecked
 from gssr.analysis.units import quantity
-from gssr.analysis.wording import count, listing, percent, sentence
+from gssr.analysis.wording import count, listing, percent, sentence, when
 
 #: More than a context alone takes.
 _LOADED_BYTES = 2 * 2**30
@@ -47,7 +47,7 @@ def _describe(case: Case, gpus: list[int]) -> str:
     most = max((each[case.basis].mean for each in series if case.basis in each), default=0.0)
     held = max((each["mem_used_bytes"].peak for each in series if "mem_used_bytes" in each), default=0.0)
     text = f"{case.names(gpus)} averaged {'at most ' * (len(gpus) > 1)}{percent(most)} {case.basis_title}"
-    return sentence(text + f", though up to {quantity(held, 'bytes')} of memory was held" * (held >= _LOADED_BYTES))
+    return sentence(text + when(held >= _LOADED_BYTES, f", though up to {quantity(held, 'bytes')} of memory was held"))
 
 
 def _advice(case: Case) -> str:
@@ -69,7 +69,7 @@ def _advice(case: Case) -> str:
     fewer = job.fewer_gpus(max(used.values()), len(case.used), run.ranks_expected)
     if job.ranks_per_node >= per_node:
         pick = job.by_framework("select the device by local rank", pytorch="call torch.cuda.set_device(local_rank)")
-        bind = ", or bind ranks with --gpus-per-task=1" * (job.on_slurm and not job.number("SLURM_GPUS_PER_TASK"))
+        bind = when(job.on_slurm and not job.number("SLURM_GPUS_PER_TASK"), ", or bind ranks with --gpus-per-task=1")
         return (
             f"There is a rank for each GPU, so they may all have taken the same one: {pick}{bind}. Otherwise {fewer}."
         )

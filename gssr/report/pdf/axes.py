@@ -28,13 +28,13 @@ def ignoring_gaps(function: Callable[..., Any], *arguments: Any, **options: Any)
         return np.asarray(function(*arguments, **options))
 
 
-def time_axis(axes: Any, run: Run, ticks: int) -> Floats:
-    """Gives the bins' edges in the axis's unit."""
-    factor, unit = time_scale(run.duration_s)
-    axes.set_xlim(0, run.edges[-1] * factor)
+def time_axis(axes: Any, window: tuple[float, float], ticks: int) -> float:
+    """Gives the axis's units per second."""
+    factor, unit = time_scale(window[1] - window[0])
+    axes.set_xlim(window[0] * factor, window[1] * factor)
     axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 3, 5, 6, 10] if unit != "s" else [1, 2, 5, 10]))
     axes.set_xlabel(f"time ({unit})", labelpad=2)
-    return run.edges * factor
+    return factor
 
 
 def value_ticks(top: float, ticks: int) -> list[float]:

@@ -1,100 +1,110 @@
-"""The first page."""
+"""The first page, which stands alone."""
 
-from reportlab.platypus import Flowable, Spacer
+from reportlab.platypus import Flowable, KeepInFrame, Spacer
 
 from gssr.analysis.result import Run
 from gssr.analysis.units import energy, figure, quantity
-from gssr.analysis.wording import duration, percent
-from gssr.metrics import GPU_METRICS, HOST_METRICS
+from gssr.analysis.wording import count, duration, percent
+from gssr.metrics import HOST_METRICS
 from gssr.report import headline
 from gssr.report.pdf import style
+from gssr.report.pdf.findings import finding_text
 from gssr.report.pdf.heatmap import heatmap
+from gssr.report.pdf.ledger import LedgerBar, ledger_key
 
-_MEANS = (
-    "sm_active",
-    "gpu_util",
-    "tensor_active",
-    "dram_active",
-    "sm_occupancy",
-    "mem_used_bytes",
-    "power_w",
-)
 _HOST_MEANS = ("cpu_cores", "cpus_allowed", "busiest_thread", "rss_bytes", "read_bytes_s", "write_bytes_s")
 #: The rest follow under "How it was recorded".
-MOST_NOTES = 5
+MOST_NOTES = 3
+_MOST_FINDINGS = 3
+#: What a heatmap needs beside its rows, and the least and most for these.
+_HEATMAP_FRAME, _LEAST_ROWS, _MOST_ROWS = 118.0, 44.0, 300.0
 _WHOLE = ((0, 0), (-1, -1))
 
 
-def front_page(run: Run, notes: list[str]) -> list[Flowable]:
-    parts: list[Flowable] = [
-        style.text(headline.shorten(headline.title(run), 160), 17, bold=True, spaceAfter=3),
-        style.text(headline.identity(run), colour=style.MUTED),
-        style.text(headline.shorten(headline.command(run), 220), colour=style.MUTED, spaceAfter=10),
-        _score(run),
-        Spacer(0, 8),
-        _tiles(run),
-        Spacer(0, 12),
-    ]
-    if shown := heatmap_on_front(run):
-        parts.append(heatmap(run, shown, row_height=24.0, tallest=260.0 - 24 * min(len(notes), MOST_NOTES)))
-    if spread := headline.spread(run):
-        parts.append(style.text(spread))
-    if notes:
-        parts.append(style.subheading("Notes"))
-        parts += [note_paragraph(note) for note in notes[:MOST_NOTES]]
+def front_page(run: Run, notes: list[str]) -> Flowable:
+    above = [*_heading(run), _verdict(run), *_ledger(run), Spacer(0, 9), _tiles(run), *_findings(run), Spacer(0, 10)]
+    below = [style.subheading("Notes"), *map(style.note, notes[:MOST_NOTES])] if notes else []
     if len(notes) > MOST_NOTES:
-        parts.append(style.caption(f"{len(notes) - MOST_NOTES} more are under “How it was recorded”."))
-    return parts + _means(run)
+        below.append(style.caption(f"{len(notes) - MOST_NOTES} more are under “How it was recorded”."))
+    middle = _host_means(run) if not run.gpus else []
+    if shown := heatmap_on_front(run):
+        room = style.HEIGHT - _HEATMAP_FRAME - sum(map(style.height_of, [*above, *below]))
+        middle = heatmap(run, shown, row_height=26.0, tallest=min(max(room, _LEAST_ROWS), _MOST_ROWS))
+    return KeepInFrame(style.WIDTH, style.HEIGHT, [*above, *middle, *below], mode="shrink")
 
 
 def heatmap_on_front(run: Run) -> str | None:
     return run.score.basis if run.score and run.gpus else None
 
 
-def note_paragraph(note: str) -> Flowable:
-    return style.text(f"• {note}", 8, leftIndent=7, firstLineIndent=-7, spaceAfter=2)
+def _heading(run: Run) -> list[Flowable]:
+    name, command = headline.title(run), headline.command(run)
+    lines = [headline.identity(run), headline.gpu_models(run), command * (command != name)]
+    return [
+        style.text(headline.shorten(name, 100), 16, bold=True, spaceAfter=2),
+        *(style.text(headline.shorten(line, 220), 8, style.MUTED) for line in lines if line),
+        Spacer(0, 8),
+    ]
 
 
-def _score(run: Run) -> Flowable:
+def _verdict(run: Run) -> Flowable:
     value, meaning = headline.score(run)
-    width = style.font(style.BOLD).stringWidth(value, 28) + 28
+    size = 28 if len(value) < 7 else 18
+    width = style.font(style.BOLD).stringWidth(value, size) + 28
+    words = [style.text(run.diagnosis.verdict, 10.5)]
+    if run.score:
+        words.append(
+            style.text(f"{value.capitalize()} {meaning} {headline.steady_score(run)}", 7.5, style.MUTED, spaceBefore=2)
+        )
     return style.grid(
-        [[style.text(value, 28, style.BLUE, bold=True), style.text(meaning, 11)]],
+        [[style.text(value, size, style.BLUE, bold=True), words]],
         [width, style.WIDTH - width],
         ("BACKGROUND", *_WHOLE, style.PANEL),
         ("VALIGN", *_WHOLE, "MIDDLE"),
         ("LEFTPADDING", (0, 0), (0, 0), 12),
-        *((f"{side}PADDING", *_WHOLE, 8) for side in ("TOP", "BOTTOM", "RIGHT")),
+        *((f"{side}PADDING", *_WHOLE, 7) for side in ("TOP", "BOTTOM", "RIGHT")),
     )
 
 
+def _ledger(run: Run) -> list[Flowable]:
+    if not (run.score and (shares := run.diagnosis.ledger)):
+        return []
+    bar = LedgerBar(shares, run.score.is_upper_bound, style.WIDTH, 22)
+    return [style.subheading("Where the GPU time went"), bar, ledger_key(shares, run.score.is_upper_bound)]
+
+
 def _tiles(run: Run) -> Flowable:
-    estimated = " (estimate)" * run.allocation.is_estimate
+    estimated, energy_name = (
+        " (estimate)" * run.allocation.is_estimate,
+        "GPU energy" + " (estimate)" * run.energy_is_estimate,
+    )
+    if run.energy_j and run.idle_energy_j is not None:
+        energy_name += f", {percent(run.idle_energy_j / run.energy_j)} idle"
     tiles = {
-        f"GPUs allocated{estimated}": f"{run.allocation.gpus:,}",
-        "duration": duration(run.duration_s),
+        f"on {count(run.allocation.gpus, 'GPU')}{estimated}": duration(run.duration_s),
         f"GPU-hours{estimated}": figure(run.gpu_hours),
         "accounted for": "–" if run.coverage is None else percent(run.coverage),
-        "GPU energy" + " (estimate)" * run.energy_is_estimate: energy(run.energy_j),
+        energy_name: energy(run.energy_j),
     }
+    if run.whole and run.whole.mfu_estimate is not None:
+        tiles["MFU (estimate)"] = percent(run.whole.mfu_estimate)
     cells = [[style.text(value, 12, bold=True), style.text(name, 7, style.MUTED)] for name, value in tiles.items()]
-    return style.grid([cells], [style.WIDTH / len(cells)] * len(cells), ("LEFTPADDING", *_WHOLE, 12))
+    return style.grid([cells], [style.WIDTH / len(cells)] * len(cells))
 
 
-def _means(run: Run) -> list[Flowable]:
-    if run.gpus:
-        heading = "Means per GPU, over the recorded time"
-        rows = [(GPU_METRICS[name], run.mean(name)) for name in _MEANS]
-    else:
-        heading, rows = "Means per rank", [(HOST_METRICS[name], run.host_mean(name)) for name in _HOST_MEANS]
-    cells = [
-        [
-            style.text(metric.title, 8),
-            style.text(quantity(value, metric.unit), 8, bold=True, alignment=2),
-            "",
-            style.text(metric.meaning, 8, style.MUTED),
-        ]
-        for metric, value in rows
-        if value is not None
-    ]
-    return [style.subheading(heading), style.ruled(cells, [100, 70, 14, style.WIDTH - 184])] if cells else []
+def _findings(run: Run) -> list[Flowable]:
+    parts: list[Flowable] = []
+    if end := run.diagnosis.post_mortem:
+        parts += [style.subheading("How the job ended"), style.text(headline.shorten(end.text, 700), 8)]
+    if found := run.diagnosis.findings:
+        more = f" (of {len(found)} findings)" * (len(found) > _MOST_FINDINGS)
+        parts.append(style.subheading(f"What to change first{more}", 0))
+    for number, finding in enumerate(found[:_MOST_FINDINGS], 1):
+        parts += finding_text(number, finding)
+    return parts
+
+
+def _host_means(run: Run) -> list[Flowable]:
+    means = ((HOST_METRICS[name], run.host_mean(name)) for name in _HOST_MEANS)
+    rows = [(metric.title, quantity(value, metric.unit)) for metric, value in means if value is not None]
+    return [style.subheading("Means per rank"), style.pairs(rows, 100)] if rows else []

@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from reportlab.platypus import Flowable, KeepTogether
+from reportlab.platypus import Flowable
 
 from gssr.analysis.result import Run
 from gssr.analysis.tracks import Floats
@@ -21,7 +21,7 @@ from gssr.report.pdf.plot import Plot, add_axes
 
 #: The main metrics, with how to read each.
 READINGS = {
-    "sm_active": "Bright is work. A dark row is a GPU left out; a dark column is a pause of the whole job.",
+    "sm_active": "Bright is work. A dark row is a GPU left out, a bright one a straggler; a dark column is a pause.",
     "gpu_util": "Bright only means that some kernel ran; where SM activity is dark, the GPU waited or ran tiny ones.",
     "gr_active": "Bright only means that some kernel ran, however small.",
     "tensor_active": "Bright is matrix work on the tensor cores; dark under bright SM activity means other work.",
@@ -45,7 +45,7 @@ class _Cells:
     gpus_per_row: int
 
 
-def heatmap(run: Run, name: str, row_height: float = 11.0, tallest: float = 136.0) -> Flowable:
+def heatmap(run: Run, name: str, row_height: float = 11.0, tallest: float = 124.0) -> list[Flowable]:
     cells = _cells(run, name)
     height = min(max(row_height * len(cells.values), 2.4 * row_height), tallest)
     plot = Plot(
@@ -60,7 +60,7 @@ def heatmap(run: Run, name: str, row_height: float = 11.0, tallest: float = 136.
         words.append("Peach: allocated, with no rank on it.")
     if cells.gpus_per_row > 1:
         words.append(f"A row is the mean of {cells.gpus_per_row} GPUs.")
-    return KeepTogether([plot, style.caption(" ".join(words))])
+    return [plot, style.caption(" ".join(words))]
 
 
 def _cells(run: Run, name: str) -> _Cells:
@@ -104,7 +104,7 @@ def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) ->
     figure.text(0, 1 - 10 / figure.bbox.height, f"{metric.title} ({unit})", size=9.5, weight="bold")
 
     main = add_axes(figure, left, _BOTTOM, width, height)
-    edges = time_axis(main, run, 10)
+    edges = run.edges * time_axis(main, (0.0, float(run.edges[-1])), 10)
     colours = matplotlib.colormaps[style.COLOUR_MAP](np.nan_to_num(cells.values) * factor / top)
     colours[np.isnan(cells.values)] = to_rgba(style.GAP)
     colours[cells.idle] = to_rgba(style.IDLE)

@@ -10,11 +10,8 @@ from gssr.analysis.wording import as_ranges, count, duration, exit_status, listi
 from gssr.metrics import GPU_METRICS, HOST_METRICS, SATURATION_METRICS
 from gssr.report import headline
 from gssr.report.pdf import style
-from gssr.report.pdf.front import note_paragraph
 from gssr.store.schema import Kind
 
-_MOST_EVENTS = 30
-_MOST_NOTES = 60
 _SOURCES = {
     "gpm": "NVML, with its GPM counters",
     "dcgm": "NVML, with DCGM's counters",
@@ -24,29 +21,27 @@ _SOURCES = {
 }
 
 
-def provenance(run: Run, further_notes: list[str]) -> list[Flowable]:
-    parts = [_pairs(_facts(run), 90)]
+def provenance(run: Run, further_notes: list[str], most: int) -> list[Flowable]:
+    parts: list[Flowable] = [style.pairs(_facts(run), 90)]
     if further_notes:
-        parts += [style.subheading("Further notes"), *map(note_paragraph, further_notes[:_MOST_NOTES])]
-    if len(further_notes) > _MOST_NOTES:
-        parts.append(style.caption(f"{len(further_notes) - _MOST_NOTES} more are in --json."))
+        parts += [style.subheading("Further notes"), *map(style.note, further_notes[:most])]
+    if len(further_notes) > most:
+        parts.append(style.caption(f"{len(further_notes) - most} more are in --json."))
+    if run.gpus and (unchecked := headline.unchecked(run)):
+        rows = [(kinds, f"needs {lack}") for lack, kinds in unchecked]
+        parts += [style.subheading("Checks that could not be made"), style.pairs(rows, 280)]
     if missing := _missing(run):
         parts += [
             style.subheading("Metrics that are missing on some or all GPUs and nodes"),
-            _pairs(missing, 280),
+            style.pairs(missing, 280),
         ]
-    events = [event for event in run.occurrences if event.kind not in (Kind.DRIVER, Kind.NO_METRIC)]
+    events = [event for event in run.occurrences if event.kind not in (Kind.DRIVER, Kind.FRAMEWORK, Kind.NO_METRIC)]
     if events:
-        rows = [(duration(e.time_s), f"{_describe(e)} ({listing(e.places)})") for e in events[:_MOST_EVENTS]]
-        if len(events) > _MOST_EVENTS:
-            rows.append(("", f"{len(events) - _MOST_EVENTS} more are in --json."))
-        parts += [style.subheading("Events"), _pairs(rows, 90)]
+        rows = [(duration(e.time_s), f"{_describe(e)} ({listing(e.places)})") for e in events[:most]]
+        if len(events) > most:
+            rows.append(("", f"{len(events) - most} more are in --json."))
+        parts += [style.subheading("Events"), style.pairs(rows, 90)]
     return parts
-
-
-def _pairs(rows: list[tuple[str, str]], width: float) -> Flowable:
-    cells = [[style.text(name, 7.5, style.MUTED), style.text(headline.shorten(text, 2000), 7.5)] for name, text in rows]
-    return style.ruled(cells, [width, style.WIDTH - width])
 
 
 def _facts(run: Run) -> list[tuple[str, str]]:
@@ -61,17 +56,18 @@ def _facts(run: Run) -> list[tuple[str, str]]:
         "Command": headline.command(run),
         "Exit status": "; ".join(statuses[:10]) or "not recorded",
         "Launcher": place.launcher or "none",
-        "Nodes": listing(run.nodes),
+        "Frameworks": ", ".join(event.subject for event in run.occurrences if event.kind == Kind.FRAMEWORK),
+        "Nodes": listing([node for node in run.nodes if node]),
         "Allocation": ", ".join(f"{name}={value}" for name, value in place.allocation.items()),
         "GPUs": headline.gpu_models(run),
         "Driver": listing([event.text for event in run.occurrences if event.kind == Kind.DRIVER and event.text]),
-        "Source": f"{_SOURCES.get(run.source, run.source)} (--source {header.requested_source})",
+        "Source": f"imported ({run.origin.format})"
+        if run.origin.format
+        else f"{_SOURCES[run.source]} (--source {header.requested_source})",
         "Sampling": f"every {header.period_s * 1000:g} ms; {sum(gpu.samples for gpu in run.gpus):,} GPU samples; "
         f"each step in the plots is the mean of {duration(bin_s)}",
-        "Score": "the mean over the recorded time and the time known to be idle, which is that of allocated GPUs "
-        "that no rank could see or whose ranks had exited; other time is unknown and left out",
         "Files": f"{count(len(run.paths), 'file')} in {listing(folders)}",
-        "gssr": f"recorded with {header.gssr_version}, analysed with {__version__}",
+        "gssr": f"recorded with {header.gssr_version}, " * bool(header.gssr_version) + f"analysed with {__version__}",
     }
     return [(name, text) for name, text in facts.items() if text]
 
@@ -92,7 +88,8 @@ def _missing(run: Run) -> list[tuple[str, str]]:
     for name, texts in reasons.items():
         from_counters = name in SATURATION_METRICS or name.startswith("c2c")
         unexplained = "needs GPM or DCGM" if from_counters else "no reading"
-        reason = "; ".join(list(texts)[:3]) or ("not simulated" if run.simulated else unexplained)
+        unexplained = "not simulated" if run.simulated else "not in the input" if run.origin.format else unexplained
+        reason = "; ".join(list(texts)[:3]) or unexplained
         by_reason.setdefault(reason, []).append(name)
     return [(", ".join(names), reason) for reason, names in by_reason.items()]
 

@@ -11,18 +11,35 @@ from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
-from reportlab.platypus import Paragraph, Table
+from reportlab.platypus import Flowable, Paragraph, Table
 
-from gssr.report.headline import printable
+from gssr.report.headline import printable, shorten
 
 PAGE = A4
 MARGIN = 42.0
-WIDTH = PAGE[0] - 2 * MARGIN
+FOOT = 46.0
+WIDTH, HEIGHT = PAGE[0] - 2 * MARGIN, PAGE[1] - FOOT - MARGIN
 
 REGULAR, BOLD = "DejaVuSans", "DejaVuSans-Bold"
 INK, MUTED, RULE, PANEL = "#1b2430", "#5b6672", "#d5dae0", "#f3f5f7"
 #: From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
+RED = "#c1121f"
+LEDGER_COLOURS = {
+    "working": BLUE,
+    "unused_gpu": "#4d4d4d",
+    "startup": "#ddcc77",
+    "hang": "#882255",
+    "checkpoint_stall": "#aa4499",
+    "idle_tail": "#999933",
+    "straggler": "#cc3311",
+    "slowdown": "#cc6677",
+    "launch_bound": "#8c510a",
+    "input_stall": "#ee7733",
+    "communication": "#332288",
+    "small_kernels": "#44aa99",
+    "unexplained": RULE,
+}
 GAP, IDLE = "#e4e7ea", "#f6c9a8"
 COLOUR_MAP = "viridis"
 
@@ -64,19 +81,53 @@ def drawable(text: str, font_name: str) -> str:
     return "".join(c if ord(c) in known and ord(c) < 0x10000 else ascii(c)[1:-1] for c in printable(text))
 
 
-def text(words: str, size: float = 8.5, colour: str = INK, bold: bool = False, **layout: Any) -> Paragraph:
-    """The only way that words get into a paragraph, so markup in them stays text."""
+def text(
+    words: str, size: float = 8.5, colour: str = INK, bold: bool = False, lead: str = "", **layout: Any
+) -> Paragraph:
+    """`lead` goes first, in bold."""
     name = BOLD if bold else REGULAR
-    style = ParagraphStyle("", fontName=name, fontSize=size, leading=size * 1.35, textColor=HexColor(colour), **layout)
-    return Paragraph(escape(drawable(words, name)), style)
+    opening = f'<font name="{BOLD}" color="{BLUE}">{_safe(lead, BOLD)}</font>' if lead else ""
+    return _paragraph(opening + _safe(words, name), name, size, colour, layout)
 
 
-def caption(words: str) -> Paragraph:
-    return text(words, 7, MUTED, spaceBefore=1, spaceAfter=10)
+def key(entries: list[tuple[str, str]], lead: str, size: float, **layout: Any) -> Paragraph:
+    """Colours with their names."""
+    unbroken = [(colour, _safe(f" {name}", REGULAR).replace(" ", "&nbsp;")) for colour, name in entries]
+    markup = "&nbsp;&nbsp; ".join(f'<font color="{colour}">■</font>{name}' for colour, name in unbroken)
+    return _paragraph(f"{_safe(lead, REGULAR)} {markup}", REGULAR, size, MUTED, layout)
 
 
-def subheading(words: str) -> Paragraph:
-    return text(words, 9.5, bold=True, spaceBefore=10, spaceAfter=4, keepWithNext=True)
+def _safe(words: str, font_name: str) -> str:
+    """The only way that words get into a paragraph, so markup in them stays text."""
+    return escape(drawable(words, font_name))
+
+
+def _paragraph(markup: str, font_name: str, size: float, colour: str, layout: dict[str, Any]) -> Paragraph:
+    style = ParagraphStyle(
+        "", fontName=font_name, fontSize=size, leading=size * 1.35, textColor=HexColor(colour), **layout
+    )
+    return Paragraph(markup, style)
+
+
+def caption(words: str, after: float = 9) -> Paragraph:
+    return text(words, 7, MUTED, spaceBefore=1, spaceAfter=after)
+
+
+def subheading(words: str, after: float = 4) -> Paragraph:
+    return text(words, 9.5, bold=True, spaceBefore=10, spaceAfter=after, keepWithNext=True)
+
+
+def note(words: str) -> Paragraph:
+    return text(f"• {shorten(words, 500)}", 7.5, leftIndent=7, firstLineIndent=-7, spaceAfter=2)
+
+
+def height_of(part: Flowable) -> float:
+    return float(part.wrap(WIDTH, HEIGHT)[1] + part.getSpaceBefore() + part.getSpaceAfter())
+
+
+def ink_on(colour: str) -> str:
+    red, green, blue = HexColor(colour).rgb()
+    return INK if 0.3 * red + 0.59 * green + 0.11 * blue > 0.53 else "#ffffff"
 
 
 def grid(cells: list[list[Any]], widths: list[float], *commands: tuple[Any, ...], header: bool = False) -> Table:
@@ -95,3 +146,9 @@ def ruled(cells: list[list[Any]], widths: list[float], header: bool = False) -> 
     if header:
         commands += [("LINEBELOW", (0, 0), (-1, 0), 0.7, MUTED), ("VALIGN", (0, 0), (-1, 0), "BOTTOM")]
     return grid(cells, widths, *commands, header=header)
+
+
+def pairs(rows: list[tuple[str, str]], width: float) -> Table:
+    """Names, in a column that wide, with their texts."""
+    cells = [[text(shorten(name, 1000), 7.5, MUTED), text(shorten(words, 1500), 7.5)] for name, words in rows]
+    return ruled(cells, [width, WIDTH - width])

@@ -1,4 +1,4 @@
-"""A row for each GPU or, in a large run, for each node."""
+"""A row for each GPU and node or, in a large run, for the worst."""
 
 from reportlab.platypus import Flowable
 
@@ -10,26 +10,48 @@ from gssr.metrics import THROTTLE_BITS
 from gssr.report.headline import shorten
 from gssr.report.pdf import style
 
-_MOST_GPU_ROWS = 48
-_MOST_NODE_ROWS = 96
+#: The findings that single out GPUs.
+_BLAMING = ("straggler", "throttling", "gpu_fault", "unused_gpu", "shared_gpu")
+_LEGEND = (
+    "Means over the recorded time. Slowed is the time with thermal or hardware slowdown. A dash is no reading. "
+    "A rank is given only if its process was seen on the GPU, or no other rank could see it."
+)
 _FRACTIONS = {"sm_active": "SM", "gpu_util": "Util.", "tensor_active": "Tensor", "dram_active": "DRAM"}
 _NO_VALUE = "–"
 
 
-def gpu_table(run: Run) -> tuple[str, list[Flowable]]:
-    """The section's name and content."""
-    if len(run.gpus) <= _MOST_GPU_ROWS:
-        rows = [[gpu.label, _NO_VALUE if gpu.rank is None else str(gpu.rank), *_cells(run, [gpu])] for gpu in run.gpus]
-        reading = "Rank is given only where a rank's process was seen on the GPU, or no other rank could see it."
-        return "Each GPU", _table(["GPU", "Rank"], rows, reading)
+def gpu_tables(run: Run, most: int) -> list[Flowable]:
+    if not run.gpus:
+        return []
+    basis = run.score.basis if run.score else "gpu_util"
+    findings = [finding for finding in run.diagnosis.findings if finding.kind in _BLAMING]
+    blamed = {run.gpus[position].device.uuid for finding in findings for position in finding.gpus}
+
+    def badness(gpus: list[GpuSummary]) -> tuple[bool, float]:
+        return not any(gpu.device.uuid in blamed for gpu in gpus), overall_mean((g.series for g in gpus), basis) or 0.0
+
+    def worst(groups: list[list[GpuSummary]], noun: str) -> tuple[Flowable, list[list[GpuSummary]]]:
+        if len(groups) <= most:
+            return style.subheading(f"Each {noun}"), groups
+        chosen = sorted(groups, key=badness)[: most // 2]
+        return style.subheading(f"The worst {len(chosen)} of {len(groups):,} {noun}s"), chosen
+
+    def name(label: str, gpus: list[GpuSummary]) -> str:
+        return shorten(label, 60) + " *" * (not badness(gpus)[0])
+
+    heading, chosen = worst([[gpu] for gpu in run.gpus], "GPU")
+    rows = [[name(g.label, [g]), _NO_VALUE if g.rank is None else str(g.rank), *_cells(run, [g])] for (g,) in chosen]
+    words = _LEGEND + " * Named by a finding." * bool(blamed)
+    words += " The worst are those named, then the least active; --json lists all." * (len(chosen) < len(run.gpus))
+    parts = [style.caption(words, 0), heading, _table(["GPU", "Rank"], rows)]
     by_node: dict[str, list[GpuSummary]] = {}
     for gpu in run.gpus:
         by_node.setdefault(gpu.host, []).append(gpu)
-    basis = run.score.basis if run.score else "gpu_util"
-    nodes = sorted(by_node.items(), key=lambda item: overall_mean((g.series for g in item[1]), basis) or 0.0)
-    rows = [[node, str(len(gpus)), *_cells(run, gpus)] for node, gpus in nodes[:_MOST_NODE_ROWS]]
-    shown = f"The {len(rows)} least active of {len(nodes):,} nodes" if len(rows) < len(nodes) else "Least active first"
-    return "Each node", _table(["Node", "GPUs"], rows, f"{shown}; --json lists every GPU.")
+    if 1 < len(by_node) < len(run.gpus):
+        heading, chosen = worst(list(by_node.values()), "node")
+        rows = [[name(gpus[0].host, gpus), str(len(gpus)), *_cells(run, gpus)] for gpus in chosen]
+        parts += [heading, _table(["Node", "GPUs"], rows)]
+    return parts
 
 
 def _cells(run: Run, gpus: list[GpuSummary]) -> list[str]:
@@ -56,7 +78,7 @@ def _cells(run: Run, gpus: list[GpuSummary]) -> list[str]:
     ]
 
 
-def _table(first: list[str], rows: list[list[str]], reading: str) -> list[Flowable]:
+def _table(first: list[str], rows: list[list[str]]) -> Flowable:
     heads = [*first, *(f"{name} (%)" for name in _FRACTIONS.values())]
     heads += [
         "Peak mem. (GiB)",
@@ -72,6 +94,4 @@ def _table(first: list[str], rows: list[list[str]], reading: str) -> list[Flowab
         [style.text(shorten(word, 80), 7, colour, alignment=2 if column else 0) for column, word in enumerate(row)]
         for row, colour in ((heads, style.MUTED), *((row, style.INK) for row in rows))
     ]
-    legend = "Means over the recorded time. Slowed is the time with thermal or hardware slowdown. A dash is no reading."
-    table = style.ruled(cells, [style.WIDTH - sum(widths), *widths], header=True)
-    return [style.caption(f"{legend} {reading}"), table]
+    return style.ruled(cells, [style.WIDTH - sum(widths), *widths], header=True)

@@ -1,25 +1,14 @@
 """Metrics over time: the median across GPUs, ranks or nodes, in a band from the 10th to the 90th percentile."""
 
 from dataclasses import dataclass
-from functools import partial
 
-import numpy as np
-from matplotlib.figure import Figure
 from reportlab.platypus import Flowable
 
 from gssr.analysis.result import Run
 from gssr.analysis.series import Series
-from gssr.analysis.tracks import Floats
-from gssr.analysis.units import scale_for
-from gssr.metrics import GPU_METRICS, HOST_METRICS
 from gssr.report.pdf import style
-from gssr.report.pdf.axes import ignoring_gaps, label_ticks, matrix, steps, time_axis, value_ticks
 from gssr.report.pdf.heatmap import limit_of
-from gssr.report.pdf.plot import Plot, add_axes
-
-_GUTTER = 16.0
-_WIDTH, _HEIGHT = (style.WIDTH - _GUTTER) / 2, 98.0
-_COLOURS = (style.BLUE, style.ORANGE, style.GREEN)
+from gssr.report.pdf.panel import Panel, curve_across, side_by_side
 
 
 @dataclass(frozen=True)
@@ -113,50 +102,9 @@ def _panels(run: Run, panels: tuple[_Panel, ...], series: list[dict[str, Series]
     """Two to a row, leaving out those with no reading."""
     cells: list[object] = []
     for panel in panels:
-        if bands := {name: band for name in panel.lines if (band := _band(run, series, name)) is not None}:
-            plot = Plot(_WIDTH, _HEIGHT, partial(_paint, run, panel, bands))
-            cells.append([plot, style.caption(panel.reading)])
-    rows = [[cells[i], "", *(cells[i + 1 : i + 2] or [""])] for i in range(0, len(cells), 2)]
-    padding = ("BOTTOMPADDING", (0, 0), (-1, -1), 7)
-    return [style.grid([row], [_WIDTH, _GUTTER, _WIDTH], padding) for row in rows]
-
-
-def _band(run: Run, series: list[dict[str, Series]], name: str) -> Floats | None:
-    """Rows for the 10th, 50th and 90th percentile."""
-    values = matrix(run, [metrics for metrics in series if name in metrics], name)
-    return None if np.isnan(values).all() else ignoring_gaps(np.nanpercentile, values, [10, 50, 90], axis=0)
-
-
-def _paint(run: Run, panel: _Panel, bands: dict[str, Floats], figure: Figure) -> None:
-    first = next(iter(bands))
-    unit = {**GPU_METRICS, **HOST_METRICS}[first].unit
-    limit = run.host_mean(panel.limit) if panel.limit else limit_of(run, first)
-    largest = max(limit or 0.0, *(float(np.nanmax(band)) for band in bands.values()))
-    factor, label = scale_for(unit, largest)
-    top = 100.0 if unit == "fraction" else max(1.08 * largest * factor, 1.0)
-    axes = add_axes(figure, 34, 21, _WIDTH - 40, _HEIGHT - 36)
-    edges = time_axis(axes, run, 6)
-    for name, colour in zip(panel.lines, _COLOURS, strict=False):
-        if name in bands:
-            (x, low), (_, median), (_, high) = (steps(edges, row * factor) for row in bands[name])
-            axes.fill_between(x, low, high, color=colour, alpha=0.22, linewidth=0)
-            # The first line is the one that matters most, so it lies on top.
-            order = 4 if name == first else 3
-            axes.plot(x, median, color=colour, linewidth=0.8, label=panel.lines[name], clip_on=False, zorder=order)
-    if limit:
-        axes.axhline(limit * factor, color=style.MUTED, linewidth=0.6, linestyle="--")
-    axes.set_ylim(0, top)
-    label_ticks(axes.yaxis, value_ticks(top, 4))
-    axes.set_ylabel(label, labelpad=2)
-    axes.set_axisbelow(True)
-    axes.grid(axis="y")
-    figure.text(0, 1 - 8 / _HEIGHT, panel.title, size=8.5, weight="bold")
-    if len(panel.lines) > 1:
-        layout = {
-            "handlelength": 1.2,
-            "handletextpad": 0.4,
-            "columnspacing": 1.0,
-            "borderaxespad": 0,
-            "borderpad": 0,
-        }
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 1.08), ncols=3, **layout)
+        if curves := [curve for line in panel.lines.items() if (curve := curve_across(run, series, *line))]:
+            limit = run.host_mean(panel.limit) if panel.limit else limit_of(run, curves[0].metric)
+            cells.append(
+                [Panel(run, panel.title, curves, limit, with_histogram=True).plot(), style.caption(panel.reading)]
+            )
+    return [side_by_side(cells[i : i + 2]) for i in range(0, len(cells), 2)]

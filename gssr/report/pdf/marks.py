@@ -1,0 +1,65 @@
+"""Start-up, stalls and faults, as a ribbon above each time series."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from reportlab.platypus import Flowable
+
+from gssr.analysis.finding import LEDGER
+from gssr.analysis.result import Run
+from gssr.analysis.stretches import runs_of
+from gssr.report.pdf import style
+from gssr.store.schema import Kind
+
+#: A bin is marked as stalled if the GPUs idled for this share of it.
+_STALLED = 0.1
+
+
+class Marks(NamedTuple):
+    #: By kind, in seconds.
+    spans: dict[str, list[tuple[float, float]]]
+    faults: list[float]
+
+
+def marks_of(run: Run) -> Marks:
+    shape, spans = run.shape, {}
+    step_s, kinds = shape.grid.step_s, {finding.kind: finding for finding in run.diagnosis.findings}
+    if "input_stall" in kinds:
+        running = [each for position in kinds["input_stall"].gpus if (each := run.gpus[position].use.running)]
+        time, idle = sum(each.time for each in running), sum(each.time - each.busy for each in running)
+        spans["input_stall"] = _in_seconds(np.asarray(idle > _STALLED * time), run.edges)
+    if shape.steady:
+        end_s = shape.hang.start * step_s if shape.hang else run.duration_s
+        spans["startup"] = [(0.0, shape.steady[0])] * (not run.origin.cut_before)
+        spans["idle_tail"] = [(shape.steady[1], end_s)] * ("idle_tail" not in run.diagnosis.unchecked)
+    if pauses := shape.checkpoints:
+        spans["checkpoint_stall"] = list(zip(pauses.starts * step_s, pauses.stops * step_s, strict=True))
+    if shape.hang:
+        spans["hang"] = [(shape.hang.start * step_s, run.duration_s)]
+    faults = [event.time_s for event in run.occurrences if event.kind == Kind.FAULT]
+    faults += [end.time_s] if (end := run.diagnosis.post_mortem) and end.outcome != "hung" else []
+    spans = {kind: kept for kind, its in spans.items() if (kept := [span for span in its if span[1] > span[0]])}
+    return Marks(spans, faults[:50])
+
+
+def _in_seconds(bins: "np.ndarray[Any, Any]", edges: "np.ndarray[Any, Any]") -> list[tuple[float, float]]:
+    return [(float(edges[start]), float(edges[stop])) for start, stop in zip(*runs_of(bins), strict=True)]
+
+
+def draw_marks(axes: Any, run: Run, window: tuple[float, float], per_second: float) -> None:
+    marks = marks_of(run)
+    for kind, spans in marks.spans.items():
+        cut = np.clip(np.array(spans), *window) * per_second
+        bars = [(start, end - start) for start, end in cut if end > start]
+        layout = {"transform": axes.get_xaxis_transform(), "linewidth": 0, "clip_on": False}
+        axes.broken_barh(bars, (1.04, 0.06), color=style.LEDGER_COLOURS[kind], **layout)
+    for time_s in marks.faults:
+        if window[0] <= time_s <= window[1]:
+            axes.axvline(time_s * per_second, 0, 1.1, color=style.RED, linewidth=0.8, clip_on=False, zorder=10)
+
+
+def marks_key(run: Run) -> list[Flowable]:
+    marks = marks_of(run)
+    entries = [(style.LEDGER_COLOURS[kind], LEDGER[kind]) for kind in LEDGER if kind in marks.spans]
+    entries += [(style.RED, "a fault or failure (line)")] * bool(marks.faults)
+    return [style.key(entries, "Marked above each plot:", 7, spaceAfter=8)] if entries else []

@@ -1,0 +1,37 @@
+"""A job's steps side by side."""
+
+from reportlab.platypus import Flowable
+
+from gssr.analysis.result import Run
+from gssr.analysis.steps import Steps
+from gssr.analysis.units import figure
+from gssr.analysis.wording import duration
+from gssr.report import headline
+from gssr.report.pdf import style
+from gssr.report.pdf.ledger import LedgerBar, ledger_key
+
+_MOST_STEPS = 16
+_WIDTHS = [62.0, 118, 32, 62, 46]
+_BAR = style.WIDTH - sum(_WIDTHS) - 12
+
+
+def overview(run: Run, steps: Steps) -> list[Flowable]:
+    largest = sorted(steps.runs, key=lambda each: (each is not run, -each.gpu_hours))[:_MOST_STEPS]
+    cells = [_row(["Step", "", "GPUs", "Duration", "GPU-hours"], None, False, style.MUTED)]
+    for each in sorted(largest, key=lambda each: each.start_unix_s):
+        words = [headline.step_name(each), headline.shorten(headline.title(each), 50), f"{each.allocation.gpus:,}"]
+        bar = LedgerBar(each.diagnosis.ledger, bool(each.score and each.score.is_upper_bound), _BAR, 10)
+        cells.append(_row([*words, duration(each.duration_s), figure(each.gpu_hours)], bar, each is run))
+    total = LedgerBar(steps.ledger, steps.is_upper_bound, _BAR, 10)
+    cells.append(_row([f"all {len(steps.runs):,}", "", "", "", figure(steps.gpu_hours)], total, False))
+    shown = f" The {len(largest)} largest are listed." * (len(largest) < len(steps.runs))
+    return [
+        style.caption(f"This report's step is in bold. The time between steps was not recorded.{shown}"),
+        style.ruled(cells, [*_WIDTHS, 8, _BAR + 4], header=True),
+        ledger_key(steps.ledger, steps.is_upper_bound),
+    ]
+
+
+def _row(words: list[str], bar: Flowable | None, bold: bool, colour: str = style.INK) -> list[object]:
+    texts = [style.text(word, 7.5, colour, bold, alignment=2 * (column > 1)) for column, word in enumerate(words)]
+    return [*texts, "", bar or style.text("Ledger", 7.5, colour)]

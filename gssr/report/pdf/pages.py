@@ -1,0 +1,65 @@
+"""Sections, bookmarks, and what stands on every page."""
+
+import io
+from functools import partial
+from typing import Any
+
+from reportlab.platypus import BaseDocTemplate, CondPageBreak, Flowable, Frame, PageTemplate
+
+from gssr import __version__
+from gssr.report import headline
+from gssr.report.pdf import style
+
+#: In every report's metadata, which tells it from other files.
+CREATOR = "gssr report"
+
+
+class Bookmark(Flowable):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = headline.printable(name)
+
+    def draw(self) -> None:
+        key = self._name.encode().hex()
+        self.canv.bookmarkHorizontal(key, 0, 0)
+        self.canv.addOutlineEntry(self._name, key)
+
+
+def section(name: str, parts: list[Flowable], room: float) -> list[Flowable]:
+    """Nothing if it has no parts. It starts a new page unless `room` is left."""
+    heading = style.text(name := headline.shorten(name, 80), 13, bold=True, spaceBefore=12, spaceAfter=3)
+    return [CondPageBreak(room), Bookmark(name), heading, *parts] if parts else []
+
+
+def build(story: list[Flowable], title: str, subject: str, simulated: bool) -> tuple[bytes, int]:
+    """The PDF, and its number of pages."""
+    output = io.BytesIO()
+    style.font(style.REGULAR)
+    style.font(style.BOLD)
+    document = BaseDocTemplate(
+        output,
+        pagesize=style.PAGE,
+        title=f"gssr: {headline.printable(title)}",
+        author="",
+        subject=headline.printable(subject),
+        creator=CREATOR,
+        initialFontName=style.REGULAR,
+    )
+    frame = Frame(style.MARGIN, style.FOOT, style.WIDTH, style.HEIGHT, 0, 0, 0, 0)
+    document.addPageTemplates(PageTemplate(frames=[frame], onPage=partial(_decorate, title, simulated)))
+    document.build(story)
+    return output.getvalue(), document.page
+
+
+def _decorate(title: str, simulated: bool, canvas: Any, document: Any) -> None:
+    canvas.saveState()
+    canvas.setFont(style.REGULAR, 7)
+    canvas.setFillColor(style.MUTED)
+    name = headline.shorten(style.drawable(title, style.REGULAR), 60)
+    canvas.drawString(style.MARGIN, 28, f"gssr {__version__}  ·  {name}")
+    canvas.drawRightString(style.PAGE[0] - style.MARGIN, 28, f"Page {document.page}")
+    if simulated:
+        canvas.setFont(style.BOLD, 8)
+        canvas.setFillColor(style.ORANGE)
+        canvas.drawString(style.MARGIN, style.PAGE[1] - 28, headline.SIMULATED)
+    canvas.restoreState()
