@@ -22,6 +22,8 @@ from gssr.store.schema import Kind
 
 __all__ = ["DamagedSamples", "summarise"]
 
+_TOLD_ELSEWHERE = (Kind.GPUS_SEEN, Kind.EXIT, Kind.CLOSED, Kind.WORKER, Kind.CONFIG, Kind.TRACE, Kind.DROPPED)
+
 
 def summarise(files: RunFiles) -> Run:
     """Raises DamagedSamples."""
@@ -104,7 +106,7 @@ def _occurrences(files: RunFiles) -> list[Occurrence]:
     for file, rank in files.rank_of.items():
         node = file.header.placement.node
         for event in file.events:
-            if event.kind in (Kind.GPUS_SEEN, Kind.EXIT, Kind.CLOSED):
+            if event.kind in _TOLD_ELSEWHERE:
                 continue
             place = f"rank {rank}" if event.kind in (Kind.SIGNAL, Kind.MAX_RUNTIME) else node
             key, time_s = (event.kind, event.subject, _text(event)), file.start - files.start + event.time

@@ -6,7 +6,7 @@ import sys
 from gssr import __version__
 from gssr.errors import GssrError
 
-_COMMANDS = ("profile", "analyze", "doctor", "demo")
+_COMMANDS = ("profile", "analyze", "compare", "doctor", "demo")
 _HELP = """\
 usage: gssr COMMAND [OPTIONS]
 
@@ -15,6 +15,7 @@ gssr records how much of a job's GPU time did work.
 commands:
   profile   run a command and record its GPUs
   analyze   sum up recordings, as text, JSON or a PDF report
+  compare   say whether a change made a run faster
   doctor    say what this machine or container can record
   demo      record a short simulated job and write its report
 

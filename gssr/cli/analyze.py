@@ -81,7 +81,7 @@ def run(arguments: list[str]) -> int:
     if options.json == "-":
         print(json_text.to_json(analysis), end="")
     elif not options.silent:
-        print("\n\n".join(terminal.summary(each) for each in analysis.runs), flush=True)
+        print(terminal.summaries(analysis.runs), flush=True)
     if json_path:
         outputs.write(json_path, json_text.to_json(analysis).encode())
     if export_path:
@@ -94,17 +94,19 @@ def run(arguments: list[str]) -> int:
 
 
 def _write_reports(analysis: "Analysis", output: Path, force: bool, screen: TextIO) -> None:
+    from gssr.analysis.steps import jobs_with_steps
     from gssr.report.pdf.document import CREATOR, render
 
     paths = _report_paths(analysis.runs, output)
     for target in paths:
         outputs.check_replaceable(target, CREATOR.encode(), force)
     folders = [{file.parent for file in each.paths} for each in analysis.runs]
+    steps_of = {id(each): steps for steps in jobs_with_steps(analysis.runs) for each in steps.runs}
     for each, its_folders, target in zip(analysis.runs, folders, paths, strict=True):
         # An unreadable file cannot say which run it belongs to, but its folder tells which it does not.
         others = set().union(*folders) - its_folders
         unreadable = [error for error in analysis.unreadable if Path(error.path).parent not in others]
-        outputs.write(target, render(each, unreadable))
+        outputs.write(target, render(each, unreadable, steps_of.get(id(each))))
         print(f"Report: {target}", file=screen, flush=True)
 
 

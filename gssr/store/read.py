@@ -84,11 +84,15 @@ def _outline(path: Path, file: Any) -> RunFile:
     # In a growing file, what is pointed at must be read after what points at it.
     tails = [_rows(file, "gpu", tail=True), _rows(file, "host", tail=True), _rows(file, "events")]
     devices = {int(row["device"]): _device(row) for row in _rows(file, "devices")}
-    text = bytes(_dataset(file, "text")[:].astype("u1"))
+    text = _all_text(file)
     events = [_event(row, devices, text) for row in tails[-1]]
     last_time = max((float(rows["time"].max()) for rows in tails if len(rows)), default=0.0)
-    tables = partial(_tables, path)
-    return RunFile(path, header, list(devices.values()), events, last_time, tables, _recently_written(path))
+    tables, texts = partial(_tables, path), partial(_with_file, path, _all_text)
+    return RunFile(path, header, list(devices.values()), events, last_time, tables, _recently_written(path), text=texts)
+
+
+def _all_text(file: Any) -> bytes:
+    return bytes(_dataset(file, "text")[:].astype("u1"))
 
 
 def _dataset(file: Any, name: str) -> Any:

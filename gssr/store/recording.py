@@ -88,6 +88,8 @@ class RunFile:
     origin: Origin = field(default_factory=Origin)
     #: Where the rows are averages: reads the input again, keeping only what lies between two of its times.
     reread: "Callable[[float, float], RunFile] | None" = None
+    #: Gives the bytes that rows point into. Call it after reading them. Raises UnreadableFile.
+    text: Callable[[], bytes] = bytes
 
     def first(self, kind: Kind) -> Event | None:
         return next((event for event in self.events if event.kind == kind), None)

@@ -34,6 +34,20 @@ class Kind(str, Enum):
     MAX_RUNTIME = "max_runtime"
     EXIT = "exit"
     CLOSED = "closed"
+    WORKER = "worker"
+    CONFIG = "config"
+    TRACE = "trace"
+    DROPPED = "dropped"
+
+
+class Span(bytes, Enum):
+    """What a row of the `spans` table tells."""
+
+    STEP = b"step"
+    PHASE = b"phase"
+    OPEN = b"open"
+    LOADER = b"loader"
+    STACK = b"stack"
 
 
 #: The subjects of the `fault` events that are the GPU's own.
