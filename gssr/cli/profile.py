@@ -28,6 +28,14 @@ def _parser() -> Parser:
     add("-o", "--output-folder", metavar="DIR", type=path, default=DEFAULT_OUTPUT, help="default: %(default)s")
     add("-l", "--label", default="", help="a name for the run in reports")
     add(
+        "--tag",
+        metavar="KEY=VALUE",
+        type=_tag,
+        action="append",
+        default=[],
+        help="a note to keep with the run, such as batch=64; may be repeated",
+    )
+    add(
         "-t",
         "--sampling-time",
         metavar="MS",
@@ -78,6 +86,13 @@ def _milliseconds(text: str) -> float:
     return max(number, _SHORTEST_PERIOD_MS)
 
 
+def _tag(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as batch=64")
+    return key.strip(), value
+
+
 def _is_shell_text(word: str) -> bool:
     """CSCS's gssr ran its command through a shell, so its users give it as one argument."""
     if len(word.split()) < 2:
@@ -100,6 +115,7 @@ def run(arguments: list[str]) -> int:
     settings = Settings(
         output=options.output_folder,
         label=options.label,
+        tags=dict(options.tag),
         period_s=options.sampling_time / 1000,
         max_runtime_s=options.max_runtime,
         source=options.source,

@@ -12,6 +12,7 @@ _NAME = (
 )
 _VALUE = r"""(?:"[^"]*"|'[^']*'|[^\s"']+)"""
 _OPTION = re.compile(rf"(?=-)(?:{_NAME})", re.IGNORECASE)
+_KEY = re.compile(_NAME, re.IGNORECASE)
 _WHOLE_ASSIGNMENT = re.compile(rf"\+*(?:{_NAME})=", re.IGNORECASE)
 #: For what hides inside one argument, such as the script of `bash -c`. Group 1 stays.
 _WITHIN = [
@@ -34,7 +35,16 @@ def mask_command(command: list[str]) -> list[str]:
         elif assignment := _WHOLE_ASSIGNMENT.match(word):
             word = assignment[0] + MASK
         else:
-            for pattern in _WITHIN:
-                word = pattern.sub(rf"\g<1>{MASK}", word)
+            word = _mask_within(word)
         masked.append(word)
     return masked
+
+
+def mask_tags(tags: dict[str, str]) -> dict[str, str]:
+    return {key: MASK if _KEY.fullmatch(key) else _mask_within(value) for key, value in tags.items()}
+
+
+def _mask_within(text: str) -> str:
+    for pattern in _WITHIN:
+        text = pattern.sub(rf"\g<1>{MASK}", text)
+    return text

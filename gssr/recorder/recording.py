@@ -11,7 +11,7 @@ from gssr.recorder.breadcrumb import Breadcrumb
 from gssr.recorder.helper import Helper, process_state
 from gssr.recorder.job import Job
 from gssr.recorder.keeper import Assignment, SamplerKeeper
-from gssr.recorder.masking import mask_command
+from gssr.recorder.masking import mask_command, mask_tags
 from gssr.recorder.placement import find_placement
 from gssr.recorder.settings import Settings
 from gssr.recorder.stderr import Messages
@@ -46,6 +46,7 @@ class Recording:
             period_s=settings.period_s,
             command=mask_command(job.command),
             label=settings.label,
+            tags=mask_tags(settings.tags),
             run_id=settings.run_id,
             requested_source=settings.source,
             gssr_version=__version__,

@@ -13,6 +13,7 @@ class Settings:
         *,
         output: str = DEFAULT_OUTPUT,
         label: str = "",
+        tags: dict[str, str] | None = None,
         period_s: float = 0.5,
         max_runtime_s: float = 0.0,
         source: str = "auto",
@@ -21,6 +22,7 @@ class Settings:
     ) -> None:
         self.output = output
         self.label = label
+        self.tags = tags or {}
         self.period_s = period_s
         self.max_runtime_s = max_runtime_s
         self.source = source

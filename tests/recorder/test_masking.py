@@ -7,6 +7,7 @@ import string
 import pytest
 
 from gssr.recorder.masking import mask_command
+from gssr.store.read import read_run_file
 
 SECRET_NAMES = ["token", "hf-token", "HF_TOKEN", "api-key", "apiKey", "wandb_key", "password", "db.passwd", "secret"]
 FORMS = [
@@ -30,6 +31,20 @@ def test_secrets_reach_the_job_alone(shell, driver):
     assert shell.only_run()["command"] == ["echo", "--token", "***", "--api-key=***", "password=***", "--lr", "0.1"]
     assert b"hunter2" not in shell.files()[0].read_bytes()
     assert "hunter2" not in shell.report()
+
+
+def test_tags_are_kept_as_typed_but_for_secrets(shell, driver):
+    tags = ["batch=32", "batch=64", "note=a=b <é>", "empty=", "hf_token=hunter2", "db=postgres://me:hunter2@db/runs"]
+    shell.gssr("profile", *(f"--tag={tag}" for tag in tags), "true")
+    kept = {"batch": "64", "note": "a=b <é>", "empty": "", "hf_token": "***", "db": "postgres://me:***@db/runs"}
+    assert read_run_file(shell.files()[0]).header.tags == kept
+
+
+@pytest.mark.parametrize("tag", ["batch", "=64", ""])
+def test_a_tag_without_a_key_and_a_value_is_refused(shell, tag):
+    done = shell.gssr("profile", "--tag", tag, "echo", "ran", status=125)
+    assert "is not KEY=VALUE" in done.stderr
+    assert done.stdout == ""
 
 
 @pytest.mark.parametrize("form", FORMS)
