@@ -51,9 +51,7 @@ def main():
     if options.misses:
         for mark in (m for m in marks if not m.top_is_right or m.error > TOLERANCE or m.names_the_slow is False):
             job = mark.job
-            print(
-                f"{job.seed}: {job.gpus} GPUs, {job.recorder.sees}; truth {shares(mark.truth)}; found {shares(mark.ledger)}"
-            )
+            print(f"{job.seed}: {job.gpus} GPUs; truth {shares(mark.truth)}; found {shares(mark.ledger)}")
         for seed, kinds in alarms.items():
             if kinds:
                 print(f"{seed}: {healthy_job(seed, options.most_gpus)[1]}; found {', '.join(kinds)}")

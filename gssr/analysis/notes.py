@@ -12,6 +12,7 @@ _FULL = 0.9
 #: Less idle time than this share of the run is ranks ending a moment apart.
 _EARLY_EXIT = 0.05
 _FEW_SAMPLES = 5
+_FALSE_ZEROS = 0.02
 
 
 def write_notes(run: Run) -> list[str]:
@@ -104,6 +105,12 @@ def _readings(run: Run) -> Iterator[str]:
     for name, number in impossible.items():
         where = listing([gpu.label for gpu in run.gpus if name in gpu.impossible])
         yield f"Dropped {count(number, 'impossible reading')} of {name} ({GPU_METRICS[name].title}) on {where}."
+    multiplexed = [g.label for g in run.gpus if g.use.running and g.use.running.false_zeros > _FALSE_ZEROS]
+    if multiplexed:
+        yield (
+            f"SM activity often read 0 on {listing(multiplexed)} while kernels ran without a break, as when too many "
+            "counters take turns. The score is too low by those samples; they count as unexplained, not as stalls."
+        )
     if by_power := [gpu.label for gpu in run.gpus if gpu.energy and gpu.energy.basis == "power"]:
         yield f"Energy is an estimate, integrated from power, for lack of an energy counter on {listing(by_power)}."
     if run.energy_j is not None and (without := run.allocation.gpus - sum(bool(gpu.energy) for gpu in run.gpus)):

@@ -90,7 +90,15 @@ def _judge(survey: Survey, steady: Mask, pauses: Checkpoints, other_lengths: Cel
     workers = mean_of((survey.mean("cpu_cores") + np.nan_to_num(survey.mean("blocked_processes")))[inside])
     loading = rises("read_bytes_s", _WRITE_BYTES_S) or rises("cpu_cores", 0.5) or workers > _ONE_THREAD
     long = np.median(lengths) * step_s >= _LONG_S
-    return pauses if long and stand_out and not loading and _keep_time(pauses, steady, step_s) else None
+    plausible = long and stand_out and not loading and _of_one_length(lengths, other_lengths)
+    return pauses if plausible and _keep_time(pauses, steady, step_s) else None
+
+
+def _of_one_length(lengths: Cells, others: Cells) -> bool:
+    """The same state takes the same time to save, while random stalls come in every length."""
+    usual = np.median(lengths)
+    alike = np.mean(np.abs(lengths - usual) <= _REGULAR / 2 * usual + 1) >= 0.75
+    return bool(alike and (others > _ALIKE / 2 * usual).sum() <= len(lengths) // 3)
 
 
 def _keep_time(pauses: Checkpoints, steady: Mask, step_s: float) -> bool:

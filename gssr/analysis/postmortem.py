@@ -140,7 +140,8 @@ def _memory(memory: LastMemory, several: bool) -> str:
 def _hint(run: Run, memory: LastMemory, codes: set[int | None], first: First) -> str:
     slurm = run.header.placement.launcher == "slurm"
     if codes <= {None, _KILLED} and _fill(*memory[2:]) >= _NEARLY_FULL:
-        return f"It probably ran out of host memory: raise {'--mem' if slurm else 'the limit'}, or use fewer loader workers."
+        limit = "--mem" if slurm else "the limit"
+        return f"It probably ran out of host memory: raise {limit}, or use fewer loader workers."
     terms = [e for e in run.occurrences if e.kind == Kind.SIGNAL and e.text in ("SIGTERM", "SIGINT")]
     if terms and terms[0].time_s <= first.time_s + _TOGETHER_S:
         sender = "a time limit, a cancellation or pre-emption" if terms[0].text == "SIGTERM" else "Ctrl-C"

@@ -6,7 +6,7 @@ from gssr.analysis.finding import Finding, Line, Proof
 from gssr.analysis.findings.case import Case
 from gssr.analysis.signals import FULL
 from gssr.analysis.units import quantity
-from gssr.analysis.wording import duration
+from gssr.analysis.wording import about, duration
 
 #: The share of a run that checkpoints should stay under.
 _AIM = 0.02
@@ -47,7 +47,7 @@ def find(case: Case) -> Finding | None:
         "checkpoint_stall",
         "GPUs waited for checkpoints",
         evidence,
-        f"{how}. Or save less often: one every {duration(length_s / _AIM)} would cost {_AIM:.0%}.",
+        f"{how}. Or save less often: one every {about(length_s / _AIM)} would cost {_AIM:.0%}.",
         gpus,
         (float(starts[0]), float(stops[-1])),
         Proof(

@@ -29,9 +29,8 @@ def find(case: Case) -> Finding | None:
         bins = [run.gpus[p].series[name].bins[within] for p in spinning if name in run.gpus[p].series]
         metric, now = GPU_METRICS[name], mean_of(np.array(bins, float).ravel())
         was = when(before[name] >= 0, f" (before: {quantity(before[name], metric.unit)})")
-        changes += [f"{metric.title if name != 'power_w' else 'power'} at {quantity(now, metric.unit)}{was}"] * (
-            now >= 0
-        )
+        if now >= 0:
+            changes.append(f"{metric.title if name != 'power_w' else 'power'} at {quantity(now, metric.unit)}{was}")
     evidence = sentence(
         f"from {duration(span[0])} on, {case.names(spinning)} stayed fully utilised for {duration(span[1] - span[0])}"
         + when(changes, f", with {' and '.join(changes)}")

@@ -71,8 +71,8 @@ def _pattern(case: Case, rows: Mask, idle: Floats, span: tuple[float, float]) ->
     dips = float(books.each("dips")[rows].mean())
     if dipped_s < 0.6 * idle_s or not dips or (each_s := dipped_s / rows.sum() / dips) < 1.5 * step_s:
         share = percent(max(0.0, idle_s / (idle_s + float(books.time[rows].sum()))))
-        text = f"{names} idled {share} of the steady state, in gaps too short for samples {duration(step_s)} apart to count"
-        return sentence(text), case.glimpse(span)
+        gaps = f"in gaps too short for samples {duration(step_s)} apart to count"
+        return sentence(f"{names} idled {share} of the steady state, {gaps}"), case.glimpse(span)
     worst = books.dipped[int(np.argmax(np.nan_to_num(idle).sum(axis=1)))]
     if round(dips) <= 1:
         held = np.flatnonzero(worst > 0)

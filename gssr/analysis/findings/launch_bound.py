@@ -35,7 +35,8 @@ def find(case: Case) -> Finding | None:
         return None
     needed = books.needed()
     taken = books.take("launch_bound", (books.time - dipped - needed) * rows[:, None], books.busy - needed)
-    evidence = f"Kernels ran {percent(float(busy[rows].mean()))} of the time, and SM activity was {percent(float(work[rows].mean()))}"
+    ran, active = (percent(float(each[rows].mean())) for each in (busy, work))
+    evidence = f"Kernels ran {ran} of the time, and SM activity was {active}"
     if host.busiest_thread >= 0:
         evidence += f", while the busiest thread took {percent(host.busiest_thread)} of a core."
         evidence += when(not host.thread_full, " As it was not full, it also waited for something.")

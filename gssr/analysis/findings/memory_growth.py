@@ -40,9 +40,8 @@ def find(case: Case) -> Finding | None:
     gpus, worst = list(growing), min(growing, key=lambda position: (growing[position][0], -growing[position][1]))
     left_s, slope, last = growing[worst]
     per, unit = (3600, "hour") if run.duration_s > 1800 else (60, "minute")
-    evidence = sentence(
-        f"on {case.full_name(worst)} it rose by {quantity(slope * per, 'bytes')} per {unit}, to {quantity(last, 'bytes')}"
-    )
+    rate = f"{quantity(slope * per, 'bytes')} per {unit}"
+    evidence = f"On {case.full_name(worst)} it rose by {rate}, to {quantity(last, 'bytes')}."
     if left_s < np.inf:
         size = quantity(run.gpus[worst].device.mem_total_bytes, "bytes")
         evidence += (

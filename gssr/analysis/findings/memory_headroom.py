@@ -30,7 +30,8 @@ def find(case: Case) -> Finding | None:
     return Finding(
         "memory_headroom",
         "Most GPU memory was free",
-        f"The peak was {quantity(peak, 'bytes')} of {quantity(size, 'bytes')}, with {case.basis_title} at {percent(work)}.",
+        f"The peak was {quantity(peak, 'bytes')} of {quantity(size, 'bytes')}, "
+        f"with {case.basis_title} at {percent(work)}.",
         f"Try a batch up to {factor} times as large" + (", or fewer GPUs." if len(gpus) > 1 else ", or share the GPU."),
         gpus,
         case.steady,

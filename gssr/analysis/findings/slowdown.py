@@ -9,7 +9,7 @@ from gssr.analysis.findings.case import Case
 from gssr.analysis.stretches import mean_of
 from gssr.analysis.tracks import Floats
 from gssr.analysis.units import quantity
-from gssr.analysis.wording import duration, percent, when
+from gssr.analysis.wording import duration, percent, sentence, when
 from gssr.metrics import GPU_METRICS, HOST_METRICS
 
 _BLOCKS, _LEAST_BLOCKS = 40, 10
@@ -53,7 +53,7 @@ def find(case: Case) -> Finding | None:
     onset_s = float(run.edges[fall.onset])
     changes = _changes(case, gpus, fall.onset)
     how = f"slid from {duration(onset_s)} on" if fall.gradual else f"fell at {duration(onset_s)}"
-    evidence = f"{case.basis_title[0].upper()}{case.basis_title[1:]} {how}, from {percent(fall.before)} to {percent(fall.at_end)}."
+    evidence = sentence(f"{case.basis_title} {how}, from {percent(fall.before)} to {percent(fall.at_end)}")
     evidence += when(by_dips, " The GPUs began to stall, as when input runs short.")
     evidence += (
         f" With it, {'; '.join(text for _, text in changes[:3])}."
@@ -102,7 +102,7 @@ def _fit(work: Floats, time: Floats) -> _Fall | None:
 
 def _changes(case: Case, gpus: list[int], onset: int) -> list[tuple[str, str]]:
     run, found = case.run, []
-    running = case.books.running[0].time > 0
+    running = np.any([each.time > 0 for each in case.books.running], axis=0)
     sides = [running & (side == (np.arange(len(running)) >= onset)) for side in (False, True)]
     owners = [run.gpus[position].series for position in gpus] + [run.rank_series[r] for r in case.ranks_of(gpus)]
     for name in (name for name in (*_SUSPECTS, *_HOST_SUSPECTS) if name != case.basis):

@@ -6,7 +6,7 @@ from gssr.analysis.finding import Finding, Proof
 from gssr.analysis.findings.books import FULL_DENSITY, THIN_DENSITY, alike
 from gssr.analysis.findings.case import Case, Unchecked
 from gssr.analysis.findings.links import link_lines, link_load
-from gssr.analysis.wording import percent, sentence, when
+from gssr.analysis.wording import percent, when
 
 
 def find(case: Case) -> Finding | None:
@@ -32,10 +32,8 @@ def find(case: Case) -> Finding | None:
     return Finding(
         "small_kernels",
         "Kernels were too small to fill the GPU",
-        sentence(
-            f"while kernels ran on {case.names(gpus)}, only {percent(float(density[rows].mean()))} of the SMs were active{quiet}"
-        )
-        + f" The loss is an estimate, against kernels that keep {FULL_DENSITY:.0%} active.",
+        f"While kernels ran on {case.names(gpus)}, only {percent(float(density[rows].mean()))} of the SMs were "
+        f"active{quiet}. The loss is an estimate, against kernels that keep {FULL_DENSITY:.0%} active.",
         f"Raise the batch or problem size per GPU, or {fuse}.{share}",
         gpus,
         span,

@@ -4,7 +4,7 @@ import statistics
 
 from gssr.analysis.finding import Finding, Line, Proof
 from gssr.analysis.findings.case import Case, Unchecked
-from gssr.analysis.wording import duration, sentence, when
+from gssr.analysis.wording import about, duration, sentence, when
 
 #: The share of a run that start-up should stay under.
 _AIM = 0.03
@@ -32,8 +32,9 @@ def find(case: Case) -> Finding | None:
         sentence(
             f"{case.names(gpus)} began sustained work after {duration(typical)} of {duration(run.duration_s)}{spread}"
         ),
-        f"The same start-up would be {_AIM:.0%} of a run of {duration(typical / _AIM)}, so run longer or join short jobs. "
-        f"To shorten it, import from a container image or local disk, stage data in a CPU job first, and {compiling}.",
+        f"The same start-up would be {_AIM:.0%} of a run of {about(typical / _AIM)}, so run longer or join short "
+        "jobs. To shorten it, import from a container image or local disk, stage data in a CPU job first, "
+        f"and {compiling}.",
         gpus,
         (0.0, last),
         Proof(panels, case.around(0.0, starts[0]), "Memory fills as the model loads; activity then rises and stays."),

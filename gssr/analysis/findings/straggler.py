@@ -48,14 +48,15 @@ def find(case: Case) -> Finding | None:
         return None
     slow, others = books.gpus(found.slow), books.gpus(found.waiting)
     work, busy = books.work_share(), books.busy_share()
+    others_busy = percent(mean_of(busy[found.waiting]))
     cause: Cause = slow_host_cause(case, slow, others) if by_host else slow_gpu_cause(case, slow, others)
     if by_host:
-        evidence = f"{_they(slow)} busy {percent(mean_of(busy[found.slow]))} of the time, and the others {percent(mean_of(busy[found.waiting]))}"
+        evidence = f"{_they(slow)} busy {percent(mean_of(busy[found.slow]))} of the time, and the others {others_busy}"
         evidence += ", though they did no more work." if case.basis == "sm_active" else "; they probably spun."
     else:
         evidence = (
             f"{_they(slow)} at {percent(mean_of(work[found.slow]))} SM activity, and the others at "
-            f"{percent(mean_of(work[found.waiting]))} with {percent(mean_of(busy[found.waiting]))} utilisation: they spun."
+            f"{percent(mean_of(work[found.waiting]))} with {others_busy} utilisation: they spun."
         )
     taken = books.take("straggler", found.time, found.busy) if case.basis == "sm_active" else _take_idle(case, found)
     if mean_of(books.each("link_bytes_s")) < SILENT_BYTES_S:
