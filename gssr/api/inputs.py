@@ -1,15 +1,28 @@
-"""Paths as Python callers give them."""
+"""Reading the paths that Python callers give."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+from gssr.analysis import analyze_with_files
+from gssr.analysis.request import Request
+from gssr.analysis.result import Analysis
+from gssr.analysis.runs import RunFiles
 from gssr.errors import GssrError
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
-def as_paths(path: Paths) -> list[Path]:
+def analysed(path: Paths, request: Request) -> tuple[Analysis, list[RunFiles]]:
+    """Its warnings point at whoever called its caller."""
+    analysis, files = analyze_with_files(_as_paths(path), request)
+    for error in analysis.unreadable:
+        warnings.warn(f"skipped {error}", stacklevel=3)
+    return analysis, files
+
+
+def _as_paths(path: Paths) -> list[Path]:
     names = [os.fspath(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
     if not names or not all(names):
         raise GssrError('no input, or an empty path\nName the recordings, as in: gssr.load("profile_out")')

@@ -1,6 +1,5 @@
 """`gssr.load`."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,11 +7,11 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from gssr.analysis import analyze_with_files, merged
+from gssr.analysis import merged
 from gssr.analysis.request import Request, Several
 from gssr.analysis.result import Run
 from gssr.analysis.runs import RunFiles
-from gssr.api.inputs import Paths, as_paths
+from gssr.api.inputs import Paths, analysed
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +54,7 @@ def load(
     request = Request.of(
         job=job, step=step, gpus=gpus, start=start, end=end, columns=columns, interval=interval, gpu_count=gpu_count
     )
-    analysis, files = analyze_with_files(as_paths(path), request)
-    for error in analysis.unreadable:
-        warnings.warn(f"skipped {error}", stacklevel=2)
+    analysis, files = analysed(path, request)
     return [_loaded(*pair) for pair in zip(analysis.runs, files, strict=True)]
 
 

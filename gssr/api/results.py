@@ -1,0 +1,173 @@
+"""What `analyze --json` holds, as types: a class per object and a field per key. None is unknown."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Ranks:
+    expected: int
+    found: int
+    #: Files that were not closed.
+    incomplete: int
+
+
+@dataclass(frozen=True)
+class Steady:
+    """The run without its start-up and tail."""
+
+    start_s: float
+    end_s: float
+    gpu_hours: float
+    score: float | None
+    mfu_estimate: float | None
+    pipe_activity: float | None
+    gpu_balance: float | None
+    node_balance: float | None
+    energy_j: float | None
+    mean: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    cause: str | None
+    #: None if it claims no loss.
+    lost_gpu_hours: float | None
+    #: Positions in the run's `gpus`.
+    gpus: list[int]
+    start_s: float | None
+    end_s: float | None
+    evidence: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class PostMortem:
+    outcome: str
+    rank: int | None
+    host: str | None
+    time_s: float | None
+    exit_code: int | None
+    mem_used_bytes: float | None
+    mem_total_bytes: float | None
+    mem_charged_bytes: float | None
+    mem_limit_bytes: float | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Mig:
+    parent: str
+    instance: int
+    share: float | None
+
+
+@dataclass(frozen=True)
+class Gpu:
+    host: str | None
+    index: int
+    uuid: str | None
+    name: str | None
+    mig: Mig | None
+    rank: int | None
+    recorded_by: list[int]
+    samples: int
+    recorded_s: float
+    energy_j: float | None
+    energy_basis: str | None
+    mean: dict[str, float | None]
+    #: The share of the time with each cause of throttling.
+    throttled: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Event:
+    time_s: float
+    kind: str
+    subject: str
+    text: str
+    where: list[str]
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number that the script logged."""
+
+    count: int
+    last: float | None
+
+
+@dataclass(frozen=True)
+class Phase:
+    count: int
+    total_s: float
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What the script said of itself."""
+
+    steps: int | None
+    step_time_s: float | None
+    values: dict[str, Value]
+    phases: dict[str, Phase]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One job step, launch or log."""
+
+    label: str | None
+    job: str | None
+    step: str | None
+    restart: int
+    run_id: str | None
+    command: list[str]
+    source: str | None
+    simulated: bool
+    start_unix_s: float | None
+    duration_s: float
+    gpus_allocated: int
+    gpus_allocated_is_estimate: bool
+    gpu_hours: float
+    coverage: float | None
+    energy_j: float | None
+    ranks: Ranks
+    missing_ranks: list[int] = field(repr=False)
+    incomplete_ranks: list[int] = field(repr=False)
+    #: By rank, which is text as in the JSON.
+    exit_codes: dict[str, int] = field(repr=False)
+    score: float | None
+    score_basis: str | None
+    verdict: str
+    ledger: dict[str, float] | None
+    mfu_estimate: float | None
+    pipe_activity: float | None
+    gpu_balance: float | None
+    node_balance: float | None
+    idle_energy_j: float | None
+    steady: Steady | None = field(repr=False)
+    findings: list[Finding] = field(repr=False)
+    #: The kinds of finding that could not be looked for, each with what is missing.
+    unchecked: dict[str, str] = field(repr=False)
+    post_mortem: PostMortem | None = field(repr=False)
+    mean: dict[str, float | None] = field(repr=False)
+    host_mean: dict[str, float | None] = field(repr=False)
+    gpus: list[Gpu] = field(repr=False)
+    workload: Workload | None = field(repr=False)
+    notes: list[str] = field(repr=False)
+    events: list[Event] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Analysis:
+    schema: int
+    #: The earliest first.
+    runs: list[Run]
+    unreadable: list[Unreadable]
