@@ -1,0 +1,68 @@
+"""Whether a change helped."""
+
+from collections.abc import Callable
+
+from gssr.analysis.compare import bootstrap, result
+from gssr.analysis.compare.bootstrap import Estimate
+from gssr.analysis.compare.notes import write_notes
+from gssr.analysis.compare.result import Comparison, Measure
+from gssr.analysis.compare.side import Side
+from gssr.analysis.finding import Finding
+from gssr.analysis.result import Run
+from gssr.analysis.runs import RunFiles
+from gssr.analysis.signals import BASES
+
+#: A loss that changes by less has only crossed the line from which it is a finding.
+_LEAST_SHIFT = 0.02
+
+
+def compare(baseline: tuple[Run, RunFiles], candidate: tuple[Run, RunFiles]) -> Comparison:
+    """Raises UnreadableFile."""
+    steady = all(run.steady or not run.score for run, _ in (baseline, candidate))
+    first, second = (Side(*pair, steady, seed) for seed, pair in enumerate((baseline, candidate)))
+    basis = next((basis for basis in BASES if first.score(basis) and second.score(basis)), None)
+    estimators: dict[str, Callable[[Side], Estimate | None]] = {
+        result.STEP_TIME: Side.step_time,
+        result.MEDIAN_STEP_TIME: lambda side: side.step_time(median=True),
+        result.SCORE: lambda side: side.score(basis) if basis else None,
+        result.MFU_ESTIMATE: Side.mfu,
+        result.ENERGY_PER_STEP: Side.energy_per_step,
+    }
+    measures = {name: _measure(name, estimate(first), estimate(second)) for name, estimate in estimators.items()}
+    came, went = _only_in(second.run, first.run), _only_in(first.run, second.run)
+    earlier = {finding.kind for finding in first.run.diagnosis.findings}
+    stayed = [finding for finding in second.run.diagnosis.findings if finding.kind in earlier]
+    notes = write_notes(first, second, basis, measures)
+    return Comparison(first, second, basis, measures, _deciding(measures), came, went, stayed, notes)
+
+
+def _measure(name: str, baseline: Estimate | None, candidate: Estimate | None) -> Measure:
+    values = (baseline.value if baseline else None, candidate.value if candidate else None)
+    if not (baseline and candidate):
+        return Measure(name, *values)
+    change = bootstrap.difference if name in result.FRACTIONS else bootstrap.ratio
+    return Measure(name, *values, *change(baseline, candidate))
+
+
+def _deciding(measures: dict[str, Measure]) -> Measure:
+    mean, median = measures[result.STEP_TIME], measures[result.MEDIAN_STEP_TIME]
+    if mean.change is None:
+        return measures[result.SCORE]
+    # A few long pauses blur the mean. The median then speaks, unless the mean contradicts it.
+    if mean.interval and median.change and median.clear and not mean.clear:
+        return median if mean.interval[0] <= median.change <= mean.interval[1] else mean
+    return mean
+
+
+def _only_in(run: Run, other: Run) -> list[Finding]:
+    """The findings that `other` was checked for and is free of."""
+    if not (run.score and other.score and run.score.basis == other.score.basis):
+        return []
+    theirs = other.diagnosis
+    excused = {*theirs.unchecked, *(finding.kind for finding in theirs.findings)}
+    return [
+        finding
+        for finding in run.diagnosis.findings
+        if finding.kind not in excused
+        and (finding.share is None or finding.share - theirs.ledger.get(finding.kind, 0.0) >= _LEAST_SHIFT)
+    ]

@@ -1,0 +1,138 @@
+"""`gssr compare`."""
+
+import argparse
+import io
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gssr.cli import outputs
+from gssr.cli.parser import Parser, path
+from gssr.cli.reading import add_reading_options, request_of
+from gssr.errors import GssrError
+
+if TYPE_CHECKING:
+    from gssr.analysis.request import Request
+    from gssr.analysis.result import Run
+    from gssr.analysis.runs import RunFiles
+
+_ROLES = ("baseline", "candidate")
+_MOST_LISTED = 20
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        "compare",
+        "Say whether a change helped: step time, score, MFU, energy per step, the ledger and the findings.\n"
+        "Exits with 1 if --fail-if-slower fails, and with 2 if the runs cannot tell whether it does.",
+        [
+            "gssr compare profile_out/4711 profile_out/4712 --report",
+            "gssr compare main_out branch_out --fail-if-slower 5",
+            "gssr compare profile_out profile_out --baseline-run fp32 --candidate-run bf16",
+        ],
+        usage="gssr compare BASELINE CANDIDATE [OPTIONS]",
+    )
+    add = parser.add_argument
+    add("baseline", type=path, metavar="BASELINE", help="the run before the change: a folder, recording or log")
+    add("candidate", type=path, metavar="CANDIDATE", help="the run after it")
+    add("--fail-if-slower", type=_percent, metavar="PERCENT", help="on step time if both have it, else on the score")
+    add("--json", metavar="FILE", type=path, help="write the comparison as JSON; - is standard output")
+    add("--report", action="store_true", help="write a PDF")
+    add("-o", "--output", metavar="PATH", type=path, help="the report's folder (default: .), or a .pdf file")
+    add("-f", "--force-overwrite", action="store_true", help="replace a file that gssr did not write")
+    add("--baseline-run", metavar="NAME", help="of several runs: a label, JOB or JOB.STEP, or @1 for the first")
+    add("--candidate-run", metavar="NAME", help="likewise; @-1 is the last")
+    add_reading_options(parser)
+    return parser
+
+
+def _percent(text: str) -> float:
+    try:
+        if 0 <= (number := float(text.removesuffix("%"))) < 1e6:
+            return number / 100
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is no percentage; give a number from 0 on, as in 5")
+
+
+def run(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+
+    from gssr.analysis.compare import compare
+    from gssr.report.compare import json_text, terminal, words
+
+    request = request_of(options)
+    pairs = [_only_run(role, getattr(options, role), getattr(options, f"{role}_run"), request) for role in _ROLES]
+    comparison = compare(*pairs)
+    gate = None if options.fail_if_slower is None else comparison.gate(options.fail_if_slower)
+    results: list[tuple[Path, str, bytes]] = []
+    if options.json not in (None, "-"):
+        results.append((Path(options.json), json_text.OPENING, json_text.to_json(comparison, gate).encode()))
+    if wants_report := bool(options.report or options.output):
+        from gssr.report.compare.pdf import render
+        from gssr.report.pdf.pages import CREATOR
+
+        target = _report_path([each for each, _ in pairs], Path(options.output or "."))
+        results.append((target, CREATOR, render(comparison, gate)))
+    outputs.check_apart([target for target, *_ in results], (file for each, _ in pairs for file in each.paths))
+    for target, mark, _ in results:
+        outputs.check_replaceable(target, mark.encode(), options.force_overwrite)
+    screen = sys.stderr if options.json == "-" else sys.stdout
+    if isinstance(screen, io.TextIOWrapper):
+        screen.reconfigure(errors="backslashreplace")
+    if options.json == "-":
+        print(json_text.to_json(comparison, gate), end="", flush=True)
+    else:
+        print(terminal.summary(comparison, gate), flush=True)
+    for target, _, content in results:
+        outputs.write(target, content)
+    if wants_report:
+        print(f"Report: {results[-1][0]}", file=screen, flush=True)
+    if gate and gate.failed is None:
+        raise GssrError(f"--fail-if-slower cannot be judged\n{words.verdict(comparison)}")
+    if gate and gate.failed:
+        raise GssrError(f"--fail-if-slower {words.gate(comparison, gate).replace('Failed', 'failed', 1)}", 1)
+    return 0
+
+
+def _only_run(role: str, source: str, name: str | None, request: "Request") -> "tuple[Run, RunFiles]":
+    from gssr.analysis import analyze_with_files
+    from gssr.analysis.wording import count
+    from gssr.report.headline import identity, printable, title
+
+    analysis, files = analyze_with_files([Path(source)], request)
+    for error in analysis.unreadable[:_MOST_LISTED]:
+        print(f"gssr: warning: skipped {printable(str(error))}", file=sys.stderr)
+    runs = analysis.runs
+    picked = [at for at, each in enumerate(runs) if name is None or name in _names(each, at, len(runs))]
+    if len(picked) == 1:
+        return runs[picked[0]], files[picked[0]]
+    shown = list(picked or range(len(runs)))[-_MOST_LISTED:]
+    lines = "".join(f"\n  @{at + 1}  {printable(title(runs[at]))} ({printable(identity(runs[at]))})" for at in shown)
+    found = count(len(picked), "run") + f" named {name!r}" * (name is not None)
+    raise GssrError(f"the {role} {source} holds {found}{lines}\nPick one, as in: --{role}-run @{shown[-1] + 1}")
+
+
+def _names(run: "Run", position: int, runs: int) -> tuple[str | None, ...]:
+    header, place = run.header, run.header.placement
+    return (
+        header.label,
+        header.run_id,
+        place.job,
+        f"{place.job}.{place.step}",
+        f"@{position + 1}",
+        f"@{position - runs}",
+    )
+
+
+def _report_path(runs: "list[Run]", output: Path) -> Path:
+    """The name depends on the two runs alone, so that a report replaces its earlier self and no other."""
+    from zlib import crc32
+
+    from gssr.store.append import safe_name
+
+    if output.suffix.lower() == ".pdf" and not output.is_dir():
+        return output
+    names = [safe_name(each.header.label or each.header.placement.job or "") or "run" for each in runs]
+    mark = crc32(repr([(each.start_unix_s, each.duration_s) for each in runs]).encode())
+    return output / f"gssr_compare_{'_vs_'.join(names)}_{mark:08x}.pdf"

@@ -1,0 +1,52 @@
+"""Pairs of simulated runs with step times, and how `compare` judges them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gssr.analysis.compare import compare
+from gssr.analysis.runs import group_into_runs
+from gssr.analysis.summary import summarise
+from gssr.simulate.record import Simulation
+from gssr.simulate.steps import play
+from gssr.store.recording import rows_of
+from gssr.store.schema import Span
+from tests.support.jobs import START
+
+
+def step_rows(lengths, start=0.0, pid=100, worker_rank=0):
+    """As a script leaves them: its first step has no length."""
+    times = {"time": start + np.cumsum(lengths), "duration_s": np.r_[np.nan, lengths[1:]]}
+    return times | {"kind": Span.STEP.value, "pid": pid, "worker_rank": worker_rank}
+
+
+def with_steps(file, *parts):
+    def tables(names):
+        return [rows_of(name, parts) if name == "spans" else file.read(name)[0] for name in names]
+
+    return replace(file, tables=tables)
+
+
+def simulated(job, steps=True):
+    files = list(Simulation(job, START).recordings())
+    lengths = play(job, np.random.default_rng(job.seed)).lengths
+    files = [with_steps(file, *[step_rows(lengths, job.startup_s)] * steps) for file in files]
+    (members,) = group_into_runs(files)
+    return summarise(members), members
+
+
+def rerun(job, seed, steps=True, change=lambda job: job):
+    """The comparison of a job with another run of it, after `change`."""
+    return compare(
+        simulated(replace(job, seed=2 * seed), steps), simulated(replace(change(job), seed=2 * seed + 1), steps)
+    )
+
+
+def slower(job, share):
+    """Everything in a step takes that much longer, so only step times can show it."""
+    return replace(job, step_s=job.step_s * (1 + share))
+
+
+def gappier(job, share):
+    """The GPUs rest for that much more of their computing, which lowers the score by about as much."""
+    return replace(job, launch_gaps=1 - (1 - job.launch_gaps) * (1 - share))
