@@ -1,6 +1,6 @@
 """The runs of one job, taken together."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Steps:
     @property
     def ledger(self) -> dict[str, float]:
         """Over the steps' accounted time. The time between steps was not recorded."""
-        seconds: dict[str, float] = Counter()
+        seconds: dict[str, float] = defaultdict(float)
         for run in self.runs:
             for kind, share in run.diagnosis.ledger.items():
                 seconds[kind] += share * run.accounted_s

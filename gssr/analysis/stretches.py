@@ -13,6 +13,8 @@ Cells = np.ndarray[Any, np.dtype[np.intp]]
 _SUSTAINED_SHARE, _SUSTAINED = 0.4, 0.15
 #: A short burst in start-up is a warm-up, but one after a long stall at the end is still the job's work.
 _LAST_WORK_WEIGHT = 5.0
+#: A last stall is like the others if this many of them, put together, are as long.
+_OFTEN = 4
 
 
 def runs_of(mask: Mask) -> tuple[Cells, Cells]:
@@ -57,4 +59,13 @@ def working_span(work: Floats) -> tuple[int, int]:
         start, stop = best_prefix(gain), len(work) - best_prefix(at_end[::-1])
         if stop <= start:
             return len(work), len(work)
-    return start, stop
+    return start, _past_last_stall(work, start, stop, mean / 2)
+
+
+def _past_last_stall(work: Floats, start: int, stop: int, level: float) -> int:
+    """A job that stalls often may have only a step left to do after its last stall."""
+    if not len(later := np.flatnonzero(work[stop:] > level)):
+        return stop
+    starts, stops = runs_of(work[start:stop] < level)
+    usual = np.sort(stops - starts)[-_OFTEN:]
+    return stop + int(later[-1]) + 1 if len(usual) == _OFTEN and later[-1] <= _OFTEN * usual[0] else stop

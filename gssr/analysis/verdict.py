@@ -11,6 +11,7 @@ _ILLS = {
     "gpu_fault": "a GPU reported a fault",
     "throttling": "throttling slowed that work",
     "memory_growth": "GPU memory kept growing",
+    "no_tensor": "that work left the tensor cores idle",
     "shared_gpu": "some of that work may be another process's",
 }
 _LOSSES = {"idle_tail": "idling at the end", "hang": "the hang"}

@@ -17,9 +17,9 @@ def duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.1f} s" if seconds >= 0.1 or seconds == 0 else f"{seconds * 1000:.0f} ms"
     if (whole := round(seconds)) < 3600:
-        return f"{whole // 60} min {whole % 60} s"
+        return f"{whole // 60} min" + when(whole % 60, f" {whole % 60} s")
     minutes = round(seconds / 60)
-    return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes // 60} h" + when(minutes % 60, f" {minutes % 60} min")
 
 
 def about(seconds: float) -> str:

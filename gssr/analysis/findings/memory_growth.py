@@ -5,7 +5,7 @@ import numpy as np
 from gssr.analysis.finding import Finding, Line, Proof
 from gssr.analysis.findings.case import Case
 from gssr.analysis.units import quantity
-from gssr.analysis.wording import duration, sentence
+from gssr.analysis.wording import duration
 
 #: The rise must be this share of the GPU's memory, and each quarter must add this share of it.
 #: An allocator's cache grows early and then stays, and so fails the second test.

@@ -21,9 +21,9 @@ def finding_text(number: int, finding: Finding, size: float = 8) -> list[Flowabl
     def paragraph(words: str, lead: str = "") -> Flowable:
         return style.text(headline.shorten(words, _MOST_CHARACTERS), size, lead=lead, leftIndent=13, spaceBefore=1)
 
-    heading = headline.shorten(f"{number}. {finding.summary}", 240)
+    heading = headline.shorten(finding.summary, 240)
     return [
-        style.text(heading, size + 1, bold=True, leftIndent=13, firstLineIndent=-13, spaceBefore=6),
+        style.text(heading, size + 1, bold=True, lead=f"{number}. ", leftIndent=13, firstLineIndent=-13, spaceBefore=6),
         paragraph(finding.evidence),
         paragraph(finding.advice, "Do: "),
     ]

@@ -49,6 +49,9 @@ def _in_seconds(bins: "np.ndarray[Any, Any]", edges: "np.ndarray[Any, Any]") -> 
 def draw_marks(axes: Any, run: Run, window: tuple[float, float], per_second: float) -> None:
     marks = marks_of(run)
     for kind, spans in marks.spans.items():
+        # Stalls are known by the bin, and so would not line up with single samples.
+        if kind == "input_stall" and window[1] - window[0] < run.duration_s / 4:
+            continue
         cut = np.clip(np.array(spans), *window) * per_second
         bars = [(start, end - start) for start, end in cut if end > start]
         layout = {"transform": axes.get_xaxis_transform(), "linewidth": 0, "clip_on": False}

@@ -18,7 +18,7 @@ from gssr.report.pdf.marks import draw_marks
 from gssr.report.pdf.plot import Plot, add_axes
 
 GUTTER = 16.0
-WIDTH, HEIGHT = (style.WIDTH - GUTTER) / 2, 96.0
+WIDTH, HEIGHT = (style.WIDTH - GUTTER) / 2, 108.0
 METRICS = {**GPU_METRICS, **HOST_METRICS}
 _COLOURS = (style.BLUE, style.ORANGE, style.GREEN)
 _LEFT, _BOTTOM, _TOP, _HISTOGRAM = 34.0, 21.0, 19.0, 30.0
@@ -90,7 +90,7 @@ class Panel:
                 add_axes(figure, _LEFT + width + 5, _BOTTOM, _HISTOGRAM, HEIGHT - _BOTTOM - _TOP), factor, top
             )
             # A label at the very end would run into the histogram's.
-            axes.set_xticks([t for t in axes.get_xticks() if window[0] <= t / per_second <= window[1]])
+            axes.set_xticks([t for t in axes.get_xticks() if window[0] <= t / per_second <= 0.98 * window[1]])
 
     def _histograms(self, axes: Any, factor: float, top: float) -> None:
         most = 0.0
