@@ -17,7 +17,7 @@ Value = str | int | float | None
 
 _TIMES = ("time_s", "unix_s", "interval_s")
 #: The columns of each table. They may be added to; none is renamed, removed or given a new meaning.
-RUN = {"run": int, "label": str, "job": str, "step": str}
+RUN = {"run": int, "label": str, "job": str, "step": str, "source": str}
 GPU = {"gpu": int, "host": str, "index": int, "uuid": str, "name": str, "rank": int}
 SAMPLES = dict.fromkeys((*_TIMES, *GPU_METRICS), float)
 RANK = {"rank": int, "host": str}
@@ -41,7 +41,13 @@ class Piece(NamedTuple):
 
 def describe_run(number: int, run: Run) -> dict[str, Value]:
     place = run.header.placement
-    return {"run": number, "label": run.header.label or None, "job": place.job, "step": place.step}
+    return {
+        "run": number,
+        "label": run.header.label or None,
+        "job": place.job,
+        "step": place.step,
+        "source": run.source,
+    }
 
 
 def describe_gpus(run: Run) -> list[dict[str, Value]]:

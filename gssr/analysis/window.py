@@ -9,11 +9,12 @@ from datetime import datetime, timezone
 import numpy as np
 
 from gssr.analysis.runs import RunFiles
+from gssr.analysis.tracks import Floats
 from gssr.analysis.wording import duration
 from gssr.errors import GssrError
 from gssr.importers.keeping import AVERAGED
 from gssr.store.recording import Event, Rows, RunFile
-from gssr.store.schema import Kind
+from gssr.store.schema import Kind, Span
 
 _UNITS = {"ms": 1e-3, "s": 1.0, "": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 _AMOUNT = r"([0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+) ?(ms|min|[smhd]|$) ?"
@@ -103,6 +104,8 @@ def _cut_rows(rows: Rows, shift: float, length: float, cut_after: bool) -> Rows:
     if "time" not in columns:
         return rows
     time, top = rows["time"] - shift, length if cut_after else np.inf
+    if "duration_s" in columns:
+        return _cut_spans(rows, time, top)
     if "interval_s" in columns:
         # A sample across an edge counts for its part; the analysis cuts it to the file's span.
         kept = (time > _SLIVER_S) & (time - rows["interval_s"] < top - _SLIVER_S)
@@ -117,4 +120,15 @@ def _cut_rows(rows: Rows, shift: float, length: float, cut_after: bool) -> Rows:
         kept = (time > 0) & (time <= top)
     cut: Rows = rows[kept]
     cut["time"] = time[kept]
+    return cut
+
+
+def _cut_spans(rows: Rows, end: Floats, top: float) -> Rows:
+    """A step counts where it ends, and has a length only if all of it lies within. Other spans count for their part."""
+    start, is_step = end - rows["duration_s"], rows["kind"] == Span.STEP.value
+    kept = (end > 0) & ((end <= top) | (~is_step & (start < top) & (top > 0)))
+    lengths = np.where(is_step, np.nan, np.minimum(end, top) - np.maximum(start, 0.0))
+    cut: Rows = rows[kept]
+    cut["duration_s"] = np.where((start < -_SLIVER_S) | (end > top), lengths, rows["duration_s"])[kept]
+    cut["time"] = np.minimum(end, top)[kept]
     return cut

@@ -22,6 +22,7 @@ class LoadedRun:
     job: str | None
     step: str | None
     source: str | None
+    simulated: bool
     start_unix_s: float | None
     duration_s: float
     #: What a reader must know before trusting the numbers.
@@ -66,6 +67,7 @@ def _loaded(run: Run, files: RunFiles) -> LoadedRun:
         job=place.job,
         step=place.step,
         source=run.source,
+        simulated=run.simulated,
         start_unix_s=run.start_unix_s if run.origin.dated else None,
         duration_s=run.duration_s,
         notes=run.notes,

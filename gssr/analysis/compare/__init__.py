@@ -19,7 +19,7 @@ _LEAST_SHIFT = 0.02
 def compare(baseline: tuple[Run, RunFiles], candidate: tuple[Run, RunFiles]) -> Comparison:
     """Raises UnreadableFile."""
     steady = all(run.steady or not run.score for run, _ in (baseline, candidate))
-    first, second = (Side(*pair, steady, seed) for seed, pair in enumerate((baseline, candidate)))
+    first, second = Side(*baseline, steady), Side(*candidate, steady)
     basis = next((basis for basis in BASES if first.score(basis) and second.score(basis)), None)
     estimators: dict[str, Callable[[Side], Estimate | None]] = {
         result.STEP_TIME: Side.step_time,

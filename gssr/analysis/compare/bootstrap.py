@@ -29,15 +29,19 @@ class Estimate(NamedTuple):
     errors: Floats | None
 
 
-def errors_of(values: Floats, statistic: Callable[..., Any], seed: int, logarithmic: bool = False) -> Floats | None:
-    """By a circular block bootstrap. `statistic` takes an `axis`, as numpy's do."""
+def errors_of(values: Floats, statistic: Callable[..., Any], logarithmic: bool = False) -> Floats | None:
+    """By a circular block bootstrap. `statistic` takes an `axis`, as numpy's do.
+
+    Every series is drawn from at the same shares of its length. A course that two runs have in common,
+    such as a slow second half, then cancels between their errors and is not taken for noise.
+    """
     if len(values) < FEWEST_VALUES:
         return None
     if len(values) > _MOST_VALUES:
         values = np.array([statistic(part) for part in np.array_split(values, _MOST_VALUES)])
     # Blocks as long as the series allows, so that slow swings stay within them.
     blocks = min(max(_T), len(values) // 2)
-    starts = np.random.default_rng(seed).integers(len(values), size=(_DRAWS, blocks, 1))
+    starts = (np.random.default_rng(0).random((_DRAWS, blocks, 1)) * len(values)).astype(np.intp)
     rows = (starts + np.arange(-(-len(values) // blocks))).reshape(_DRAWS, -1)[:, : len(values)] % len(values)
     drawn, centre = statistic(values[rows], axis=1), statistic(values)
     errors = np.log(drawn / centre) if logarithmic else drawn - centre

@@ -24,8 +24,6 @@ class Side:
     files: RunFiles
     #: Whether the steady state counts, or the whole run.
     steady: bool
-    #: Sets its resampling apart from the other side's.
-    seed: int
 
     @property
     def window(self) -> tuple[float, float]:
@@ -57,7 +55,7 @@ class Side:
         bins, middles = self.bins(metric), (self.run.edges[:-1] + self.run.edges[1:]) / 2
         bins = bins[(middles > self.window[0]) & (middles < self.window[1]) & ~np.isnan(bins)]
         # The figure also counts GPUs that are known to be idle, which have no bins.
-        return Estimate(value, errors_of(bins * (value / bins.mean() if bins.any() else 1.0), np.mean, self.seed))
+        return Estimate(value, errors_of(bins * (value / bins.mean() if bins.any() else 1.0), np.mean))
 
     @cached_property
     def steps(self) -> tuple[Floats, Floats]:
@@ -95,7 +93,7 @@ class Side:
         if not len(values):
             return None
         statistic = np.median if median else np.mean
-        return Estimate(float(statistic(values)), errors_of(values, statistic, self.seed, logarithmic=True))
+        return Estimate(float(statistic(values)), errors_of(values, statistic, logarithmic=True))
 
 
 def _steps_of(files: RunFiles) -> tuple[Floats, Floats]:

@@ -15,7 +15,7 @@ from gssr.analysis.runs import RunFiles
 
 _FIGURES = ("start_unix_s", "duration_s", "gpu_hours", "coverage", "energy_j", "score")
 _TABLES: dict[str, Mapping[str, type]] = {
-    "runs": {**merged.RUN, "source": str, "gpus_allocated": int, **dict.fromkeys(_FIGURES, float), "score_basis": str},
+    "runs": {**merged.RUN, "gpus_allocated": int, **dict.fromkeys(_FIGURES, float), "score_basis": str},
     "gpus": {"run": int, **merged.GPU},
     "samples": {"run": int, "gpu": int, **merged.SAMPLES},
     "host_samples": {"run": int, **merged.RANK, **merged.HOST_SAMPLES},
@@ -46,7 +46,7 @@ def _add_run(database: sqlite3.Connection, number: int, run: Run, files: RunFile
     start = run.start_unix_s if run.origin.dated else None
     score, basis = (run.score.value, run.score.basis) if run.score else (None, None)
     figures = (start, run.duration_s, run.gpu_hours, run.coverage, run.energy_j, score)
-    insert("runs", [(*merged.describe_run(number, run).values(), run.source, run.allocation.gpus, *figures, basis)])
+    insert("runs", [(*merged.describe_run(number, run).values(), run.allocation.gpus, *figures, basis)])
     insert("gpus", [(number, *gpu.values()) for gpu in merged.describe_gpus(run)])
     insert("findings", [(number, f.kind, f.lost_gpu_hours, f.evidence, f.advice) for f in run.diagnosis.findings])
     for piece in merged.pieces_of(run, files):

@@ -1,0 +1,20 @@
+import os
+
+import pytest
+
+from gssr.api.analyze import analyze
+
+collect_ignore = [] if os.environ.get("GSSR_FIELD_DATA") else ["test_field.py"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The only run in some text or bytes, under a name that tells nothing."""
+
+    def read(content, all_runs=False, **options):
+        (path := tmp_path / "saved").write_bytes(content.encode() if isinstance(content, str) else content)
+        runs = analyze(path, **options).runs
+        assert all_runs or len(runs) == 1
+        return runs if all_runs else runs[0]
+
+    return read

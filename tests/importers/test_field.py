@@ -1,0 +1,48 @@
+"""Other people's files, which are not in the project, against their known values."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.foreign import ANY_FORMS
+
+FIELD = Path(os.environ["GSSR_FIELD_DATA"])
+LOGS = json.loads((FIELD / "logs/expected.json").read_text())
+CSCS = json.loads((FIELD / "cscs-expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_a_log(shell, name):
+    expected = LOGS[name]
+    run = shell.only_run(FIELD / "logs" / name, *expected["args"])
+    assert run["source"] == expected["format"]
+    assert [gpu["samples"] for gpu in run["gpus"]] == [expected["samples_per_gpu"]] * expected["gpus"]
+    for metric, plain in expected["mean"].items():
+        mean = sum(gpu["mean"][metric] for gpu in run["gpus"]) / expected["gpus"]
+        # The rule for the first and last sample puts a mean weighted by time somewhere between these.
+        bounds = (plain, expected.get("mean_time_weighted", {}).get(metric, plain))
+        assert 0.99 * min(bounds) <= mean <= 1.01 * max(bounds), metric
+
+
+@pytest.mark.parametrize("form", ["powershell", "gzip", "job_output_above", "blank_lines"])
+@pytest.mark.parametrize("name", LOGS)
+def test_a_log_saved_otherwise(read, name, form):
+    text = (FIELD / "logs" / name).read_text()
+    assert read(ANY_FORMS[form](text), interval=1).gpus == read(text, interval=1).gpus
+
+
+@pytest.mark.parametrize("name", CSCS)
+def test_a_recording_of_cscs(shell, name):
+    expected, run = CSCS[name], shell.only_run(FIELD / name)
+    assert (run["job"], run["step"], run["gpus_allocated"]) == (
+        expected["job"],
+        expected["step"],
+        expected["gpu_count"],
+    )
+    for gpu, its in zip(run["gpus"], expected["gpus"], strict=True):
+        assert all(gpu[key] == its[key] for key in ("host", "rank", "index", "samples"))
+        found = gpu["mean"] | {"energy_j": gpu["energy_j"]}
+        for name, value in (its["mean"] | {"energy_j": its.get("energy_j")}).items():
+            assert found.get(name) == (value and pytest.approx(value, rel=1e-4)), name

@@ -1,0 +1,181 @@
+"""What the logs of nvidia-smi and dcgmi can hold, and what is said when they are ambiguous."""
+
+import gzip
+import random
+import re
+from datetime import timedelta
+
+import pytest
+
+from gssr import GssrError
+from gssr.analysis import analyze as analyze_paths
+from gssr.analysis.request import Request
+from gssr.analysis.selection import Selection
+from gssr.analysis.window import Moment
+from gssr.api.analyze import analyze
+from gssr.importers import source
+from gssr.importers.options import ImportOptions
+from tests.support import foreign
+from tests.support.foreign import MIB, QUERY_COLUMNS, ROUNDS, SMI, TEXTS, UTIL, assert_whole, dcgmi, dmon, query
+
+READINGS = "utilization.gpu,memory.used,power.draw"
+
+
+def said(run, words):
+    return any(words in note for note in run.notes)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_columns_in_any_order(read, seed):
+    draw = random.Random(seed)
+    names = ["timestamp", draw.choice(["index", "uuid", "pci.bus_id"]), "name", "pstate", "fan.speed"]
+    draw.shuffle(names := [*names, *READINGS.split(",")])
+    assert_whole(read(query(",".join(names), units=seed % 2)), SMI)
+
+
+def test_gpus_that_no_column_names_go_by_their_place(read):
+    header, *rows = query(READINGS).splitlines(keepends=True)
+    looped = "".join(header + "".join(rows[at : at + 2]) for at in range(0, len(rows), 2))
+    for text in (query(f"timestamp,{READINGS}"), looped, query(READINGS)):
+        assert_whole(run := read(text, interval=1), SMI)
+        assert said(run, "--gpu-count")
+    assert len(read(query(READINGS), interval=1, gpu_count=3).gpus) == 3
+
+
+def test_a_round_that_lost_a_row_is_left_out(read):
+    lines = query(f"timestamp,{READINGS}").splitlines(keepends=True)
+    run = read("".join(lines[:21] + lines[22:]))
+    assert [gpu.samples for gpu in run.gpus] == [ROUNDS - 1] * 2 and said(run, "lack a GPU's row")
+    assert [round(gpu.mean["mem_used_bytes"] / MIB, -3) for gpu in run.gpus] == [12_000, 31_000]
+
+
+@pytest.mark.parametrize("blank", ["[N/A]", "[Not Supported]", "N/A", "", "[Unknown Error]", "[GPU is lost]", "-"])
+def test_a_blank_is_not_zero(read, blank):
+    rows = (f"{n}, 0, {'80 %' if n % 2 else blank}, {blank}, 100 MiB\n" for n in range(20))
+    (gpu,) = read("timestamp, index, utilization.gpu [%], power.draw [W], memory.used [MiB]\n" + "".join(rows)).gpus
+    assert gpu.mean == {"gpu_util": 0.8, "mem_used_bytes": 100 * MIB} and gpu.energy_j is None
+
+
+@pytest.mark.parametrize(
+    ("head", "cell", "metric", "value"),
+    [
+        ("utilization.gpu", "1", "gpu_util", 0.01),
+        ("utilization.memory [%]", "40 %", "mem_util", 0.4),
+        ("memory.used", "1000", "mem_used_bytes", 1000 * MIB),
+        ("memory.used [GiB]", "1.5", "mem_used_bytes", 1536 * MIB),
+        ("memory.used [MiB]", '"12,345"', "mem_used_bytes", 12345 * MIB),
+        ("GPU Memory Used (MB)", "1000", "mem_used_bytes", 1000 * MIB),
+        ("power.draw [W]", '"250,5"', "power_w", 250.5),
+        ("power.draw.instant [W]", "250.5 W", "power_w", 250.5),
+        ("clocks.current.sm [MHz]", "1980 MHz", "sm_clock_mhz", 1980),
+    ],
+)
+def test_units(read, head, cell, metric, value):
+    text = f"timestamp,index,temperature.gpu,power.limit [W],{head}\n" + "".join(
+        f"{n},0,40,700,{cell}\n" for n in range(9)
+    )
+    assert read(text).mean == {"temp_c": 40, metric: pytest.approx(value)}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "way_out"),
+    [
+        (query(header=False), "no header", "--columns"),
+        (query(f"index,{READINGS}"), "no times", "--interval SECONDS"),
+        (dmon(timed=False), "no times", "--interval SECONDS"),
+        (dcgmi(), "no times", "--interval SECONDS"),
+        (query(time="%Y-%m-%d"), "times cannot be read", "--interval SECONDS"),
+        (re.sub(r"(\d\d) %", r"0.\1", query()), "between 0 and 1", "[fraction]"),
+        (query().splitlines()[0] + "\n", "no samples", "ran for a while"),
+        ("#Entity  SMACT\nID\nError setting watches. Result: -33\n", "Error setting watches", "log again"),
+        ("| NVIDIA-SMI 550.54.15   Driver Version: 550.54.15 |\n", "nvidia-smi's table", "--query-gpu"),
+        ("Dear diary\n", "no log of nvidia-smi", "gssr profile"),
+        (gzip.compress(query().encode())[:40] + b"\xff" * 400, "cannot be unpacked", "again"),
+    ],
+    ids=lambda value: value[:18] if isinstance(value, str) else "gzip",
+)
+def test_a_refusal_names_the_cause_and_the_way_out(read, text, cause, way_out):
+    with pytest.raises(GssrError) as caught:
+        read(text)
+    first, second = str(caught.value).split("\n")
+    assert cause in first and way_out in second
+
+
+def test_the_ways_out_work(read):
+    assert_whole(read(query(header=False), columns=QUERY_COLUMNS), SMI)
+    assert_whole(read(query(time="%Y-%m-%d"), interval=1), SMI)
+    fractions = re.sub(r"(\d\d) %", r"0.\1", query())
+    assert_whole(read(fractions, columns=QUERY_COLUMNS.replace(".gpu", ".gpu [fraction]")), SMI)
+    assert read(dcgmi(), interval=0.1).duration_s == pytest.approx(ROUNDS / 10)
+
+
+def test_times_of_day_pass_midnight(read):
+    assert_whole(read(query(time=lambda moment: f"{moment + timedelta(hours=14, minutes=44, seconds=45):%T}")), SMI)
+
+
+def test_a_pause_of_the_logger_is_unknown_not_idle(read):
+    run = read(query(time=lambda moment: f"{moment + timedelta(seconds=30 * (moment.second > 15)):%F %T}"))
+    assert (run.duration_s, run.coverage, run.score) == pytest.approx((2 * ROUNDS, 0.5, UTIL.mean() / 100))
+
+
+def test_dcgmi_behind_a_time_stamper(read):
+    lines, second = [], -1
+    for line in dcgmi().splitlines():
+        second += line.startswith("GPU 0")
+        lines.append(f"2024-01-31 09:15:{max(second, 0):02} {line}\n")
+    assert_whole(read("".join(lines)), TEXTS["dcgmi"][2])
+
+
+def test_mig_rows_do_not_count_the_hardware_twice(read):
+    run = read(dcgmi().replace("GPU 0 ", "GPU-I 3   N/A 0.999 N/A 5 N/A\nGPU 0 "), interval=1)
+    assert_whole(run, TEXTS["dcgmi"][2])
+    assert said(run, "MIG instances were left out")
+
+
+def test_false_zeros_of_dcgm_are_kept_and_pointed_out(read):
+    run = read("#Entity GRACT SMACT\nID\n" + "GPU 0 0.99 0.800\nGPU 0 0.99 0.800\nGPU 0 0.99 0.000\n" * 20, interval=1)
+    assert run.score == pytest.approx(1.6 / 3) and said(run, "multiplexed")
+    assert "input_stall" not in [finding.kind for finding in run.findings]
+
+
+def test_a_file_per_node_makes_one_run(shell):
+    (shell.folder / "logs").mkdir()
+    (shell.folder / "logs/n1.csv").write_text(query())
+    (shell.folder / "logs/n2.log.gz").write_bytes(gzip.compress(query().encode()))
+    (shell.folder / "logs/README").write_text("Two nodes.")
+    run = shell.only_run("logs")
+    assert [(gpu["host"], gpu["index"]) for gpu in run["gpus"]] == [("n1", 0), ("n1", 1), ("n2", 0), ("n2", 1)]
+    assert run["score"] == pytest.approx(UTIL.mean() / 100)
+    assert "upper bound" in shell.report("logs/n1.csv", "logs/n2.log.gz")
+
+
+def test_logs_of_different_days_are_different_runs(tmp_path):
+    (tmp_path / "a").write_text(query())
+    (tmp_path / "b").write_text(query(time="2024/02/14 %H:%M:%S"))
+    assert [run.label for run in analyze(tmp_path).runs] == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", [name for name in TEXTS if name != "cscs_json"])
+def test_the_size_of_the_blocks_does_not_matter(read, monkeypatch, name):
+    monkeypatch.setattr(source, "_BLOCK_BYTES", 401)
+    monkeypatch.setattr("gssr.importers.text.log._BATCH_CELLS", 150)
+    assert_whole(read(foreign.ANY_FORMS["powershell"](TEXTS[name][0]), interval=1), TEXTS[name][2])
+
+
+def test_a_long_log_is_averaged_and_a_part_of_it_is_not(tmp_path):
+    (path := tmp_path / "log").write_text(query())
+    (whole,) = analyze_paths([path], Request(ImportOptions(most_rows=16))).runs
+    assert whole.score.value == pytest.approx(UTIL.mean() / 100) and said(whole, "averaged")
+    assert [gpu.samples for gpu in whole.gpus] == [ROUNDS] * 2
+    (part,) = analyze_paths(
+        [path], Request(ImportOptions(most_rows=16), Selection(start=Moment(5), end=Moment(11)))
+    ).runs
+    assert part.score.value == pytest.approx(UTIL[5:11].mean() / 100) and not said(part, "averaged")
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (path := tmp_path / "log").open("w") as file:
+        file.write(query())
+        file.truncate(source.MOST_BYTES + 1)
+    with pytest.raises(GssrError, match="over 16 GiB"):
+        analyze(path)
