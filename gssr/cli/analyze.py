@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gssr.analysis.result import Analysis, Run
 
 _MOST_UNREADABLE = 20
+_SUFFIXES = (".pdf", ".html")
 
 
 def _parser() -> Parser:
@@ -37,9 +38,10 @@ def _parser() -> Parser:
     )
     add("-i", "--input", nargs="+", action="extend", type=path, default=[], help="the same")
     add("-rp", "--report", action="store_true", help="write one PDF per run")
+    add("--html", action="store_true", help="write one web page per run, with plots that zoom")
     add("--json", metavar="FILE", type=path, help="write the summary as JSON; - is standard output")
     add("-e", "--export", metavar="FILE", type=path, help="write the samples: .csv, .parquet, .sqlite or a .json trace")
-    add("-o", "--output", metavar="PATH", type=path, help="the reports' folder (default: .), or a .pdf file")
+    add("-o", "--output", metavar="PATH", type=path, help="the reports' folder (default: .), or a .pdf or .html file")
     add("-f", "--force-overwrite", action="store_true", help="replace an export, or a file that gssr did not write")
     add("-s", "--silent", action="store_true", help="print no summary")
     add("-hm", "--heatmap", action="store_true", help="accepted, as reports always have heatmaps")
@@ -58,6 +60,11 @@ def run(arguments: list[str]) -> int:
     from gssr.report.headline import printable
 
     request = request_of(options)
+    suffixes = [suffix for suffix, wanted in zip(_SUFFIXES, (options.report, options.html), strict=True) if wanted]
+    if options.html:
+        from gssr.report.html.page import plotting_scripts
+
+        plotting_scripts()  # fails without Plotly, and better now than after the analysis
     json_path = Path(options.json) if options.json not in (None, "-") else None
     export_path = Path(options.export) if options.export else None
     targets = [target for target in (json_path, export_path) if target]
@@ -76,8 +83,8 @@ def run(arguments: list[str]) -> int:
         print(f"gssr: warning: skipped {printable(str(error))}", file=sys.stderr)
     if (more := len(analysis.unreadable) - _MOST_UNREADABLE) > 0:
         print(f"gssr: warning: skipped {more} more files; --json lists them", file=sys.stderr)
-    if options.output and not options.report:
-        print("gssr: warning: -o says where reports go, and does nothing without --report", file=sys.stderr)
+    if options.output and not suffixes:
+        print("gssr: warning: -o says where reports go, and does nothing without --report or --html", file=sys.stderr)
     if options.json == "-":
         print(json_text.to_json(analysis), end="")
     elif not options.silent:
@@ -88,16 +95,20 @@ def run(arguments: list[str]) -> int:
         with outputs.drafting(export_path) as draft:
             write_export(draft, list(zip(analysis.runs, files, strict=True)))
         print(f"Export: {export_path}", file=screen, flush=True)
-    if options.report:
-        _write_reports(analysis, Path(options.output or "."), options.force_overwrite, screen)
+    for suffix in suffixes:
+        _write_reports(analysis, Path(options.output or "."), suffix, options.force_overwrite, screen)
     return 0
 
 
-def _write_reports(analysis: "Analysis", output: Path, force: bool, screen: TextIO) -> None:
+def _write_reports(analysis: "Analysis", output: Path, suffix: str, force: bool, screen: TextIO) -> None:
     from gssr.analysis.steps import jobs_with_steps
-    from gssr.report.pdf.document import CREATOR, render
 
-    paths = _report_paths(analysis.runs, output)
+    if suffix == ".pdf":
+        from gssr.report.pdf.document import CREATOR, render
+    else:
+        from gssr.report.html.document import CREATOR, render
+
+    paths = _report_paths(analysis.runs, output, suffix)
     for target in paths:
         outputs.check_replaceable(target, CREATOR.encode(), force)
     folders = [{file.parent for file in each.paths} for each in analysis.runs]
@@ -110,14 +121,14 @@ def _write_reports(analysis: "Analysis", output: Path, force: bool, screen: Text
         print(f"Report: {target}", file=screen, flush=True)
 
 
-def _report_paths(runs: "list[Run]", output: Path) -> list[Path]:
+def _report_paths(runs: "list[Run]", output: Path, suffix: str) -> list[Path]:
     """A name depends on its run alone, so that a report replaces its earlier self and no other."""
     from gssr.report.headline import started
     from gssr.store.append import safe_name
 
-    names_a_file = output.suffix.lower() == ".pdf" and not output.is_dir()
+    names_a_file = output.suffix.lower() in _SUFFIXES and not output.is_dir()
     if names_a_file and len(runs) == 1:
-        return [output]
+        return [output if output.suffix.lower() == suffix else output.with_suffix(suffix)]
     paths = []
     for each in runs:
         header, place = each.header, each.header.placement
@@ -125,8 +136,8 @@ def _report_paths(runs: "list[Run]", output: Path) -> list[Path]:
             output.stem if names_a_file else "gssr",
             safe_name(header.label or header.run_id),
             safe_name(".".join(filter(None, [place.job, place.step]))),
-            # The suffix comes from the microseconds, as launches can start in the same second.
+            # The last part comes from the microseconds, as launches can start in the same second.
             f"{started(each):%Y%m%d-%H%M%S}-{round(each.start_unix_s * 1e6) % 4096:03x}",
         ]
-        paths.append((output.parent if names_a_file else output) / ("_".join(filter(None, parts)) + ".pdf"))
+        paths.append((output.parent if names_a_file else output) / ("_".join(filter(None, parts)) + suffix))
     return paths

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,22 +26,25 @@ _MAX_TIME_S = 3.2e8
 _UNSTORED_BYTES = 16 << 20
 _MAX_COMPRESSION_RATIO = 100
 _TAIL_ROWS = 64
+#: HDF5 would give two threads that open a growing file one view of it, and a stale one.
+_ONE_READER = threading.Lock()
 
 
 def read_run_file(path: Path) -> RunFile:
-    return _with_file(path, lambda file: _outline(path, file))
+    return with_file(path, lambda file: _outline(path, file))
 
 
 def _tables(path: Path, names: Sequence[str]) -> list[Rows]:
-    return _with_file(path, lambda file: [_rows(file, name) for name in names])
+    return with_file(path, lambda file: [_rows(file, name) for name in names])
 
 
-def _with_file(path: Path, read: Callable[[Any], T]) -> T:
+def with_file(path: Path, read: Callable[[Any], T]) -> T:
+    """`read` may be called again, if it fails on a growing file."""
     retries = 2
     while True:
         try:
             _check_plain_file(path)
-            with open_for_reading(path) as file:
+            with _ONE_READER, open_for_reading(path) as file:
                 return read(file)
         except (OSError, RuntimeError, ValueError, TypeError, KeyError, OverflowError) as error:
             # NFS does not keep the order of SWMR's writes, so a growing file can look damaged for a moment.
@@ -83,19 +87,19 @@ def _outline(path: Path, file: Any) -> RunFile:
     header = from_attributes({key: file.attrs[key] for key in Header.__annotations__ if key in file.attrs})
     # In a growing file, what is pointed at must be read after what points at it.
     tails = [_rows(file, "gpu", tail=True), _rows(file, "host", tail=True), _rows(file, "events")]
-    devices = {int(row["device"]): _device(row) for row in _rows(file, "devices")}
+    devices = {int(row["device"]): device_of(row) for row in _rows(file, "devices")}
     text = _all_text(file)
-    events = [_event(row, devices, text) for row in tails[-1]]
+    events = [event_of(row, devices, text) for row in tails[-1]]
     last_time = max((float(rows["time"].max()) for rows in tails if len(rows)), default=0.0)
-    tables, texts = partial(_tables, path), partial(_with_file, path, _all_text)
+    tables, texts = partial(_tables, path), partial(with_file, path, _all_text)
     return RunFile(path, header, list(devices.values()), events, last_time, tables, _recently_written(path), text=texts)
 
 
 def _all_text(file: Any) -> bytes:
-    return bytes(_dataset(file, "text")[:].astype("u1"))
+    return bytes(dataset_of(file, "text")[:].astype("u1"))
 
 
-def _dataset(file: Any, name: str) -> Any:
+def dataset_of(file: Any, name: str) -> Any:
     if not isinstance(file.get(name, getlink=True), h5py.HardLink):
         raise ValueError(f"it has no {name} table")
     dataset = file[name]
@@ -109,24 +113,31 @@ def _dataset(file: Any, name: str) -> Any:
 
 
 def _rows(file: Any, name: str, tail: bool = False) -> Rows:
-    dataset = _dataset(file, name)
+    dataset = dataset_of(file, name)
     stored = dataset[max(0, dataset.shape[0] - _TAIL_ROWS) :] if tail else dataset[:]
+    rows = whole_rows(stored, name)
+    return _rows(file, name) if tail and len(stored) and not len(rows) else rows
+
+
+def is_whole(stored: Rows) -> Rows:
     with np.errstate(invalid="ignore"):
-        whole = (stored["whole"] == 1) & (stored["time"] > 0) & (stored["time"] < _MAX_TIME_S)
-    if tail and len(stored) and not whole.any():
-        return _rows(file, name)
-    if not whole.all():
+        return np.asarray((stored["whole"] == 1) & (stored["time"] > 0) & (stored["time"] < _MAX_TIME_S))
+
+
+def whole_rows(stored: Rows, name: str) -> Rows:
+    """Those of a table's stored rows that were fully written, with the columns that this version knows."""
+    if not (whole := is_whole(stored)).all():
         stored = stored[whole]
     wanted = np.dtype([(column.name, column.dtype) for column in TABLES[name]])
     if stored.dtype == wanted:
         return np.asarray(stored)
     rows = np.empty(len(stored), wanted)
     for column in TABLES[name]:
-        rows[column.name] = stored[column.name] if column.name in stored.dtype.names else blank(column.dtype)
+        rows[column.name] = stored[column.name] if column.name in (stored.dtype.names or ()) else blank(column.dtype)
     return rows
 
 
-def _text(value: bytes) -> str:
+def _text(value: bytes | bytearray) -> str:
     return value.decode(errors="replace").replace("\0", "")
 
 
@@ -134,7 +145,7 @@ def _limit(value: float) -> float:
     return float(value) if 0 < value < math.inf else math.nan
 
 
-def _device(row: Any) -> Device:
+def device_of(row: Any) -> Device:
     return Device(
         number=int(row["device"]),
         uuid=_text(row["uuid"]),
@@ -150,7 +161,7 @@ def _device(row: Any) -> Device:
     )
 
 
-def _event(row: Any, devices: dict[int, Device], text: bytes) -> Event:
+def event_of(row: Any, devices: dict[int, Device], text: bytes | bytearray) -> Event:
     start, length = int(row["text_start"]), int(row["text_length"])
     return Event(
         time=float(row["time"]),

@@ -1,0 +1,72 @@
+"""The report's sections in order."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element
+
+from gssr.analysis.result import Run
+from gssr.analysis.steps import Steps
+from gssr.errors import UnreadableFile
+from gssr.report import headline
+from gssr.report.html import plots, shared, tables
+from gssr.report.html.findings import findings
+from gssr.report.html.front import front
+from gssr.report.html.heatmap import heatmap
+from gssr.report.html.markup import caption, tag
+from gssr.report.html.page import CREATOR, page, plotting_scripts
+
+__all__ = ["CREATOR", "render", "report"]
+
+_MOST_UNREADABLE = 20
+_HOW_TO_ZOOM = (
+    "A row is a GPU, as node:index; above is their mean, and beside is each one's. "
+    "Drag across a plot to zoom all of them but the findings', and double-click to go back."
+)
+
+
+def render(run: Run, unreadable: list[UnreadableFile], steps: Steps | None = None) -> bytes:
+    """`steps` are those of the run's job."""
+    return page(headline.title(run), report(run, unreadable, steps), plotting_scripts())
+
+
+def report(run: Run, unreadable: Sequence[UnreadableFile] = (), steps: Steps | None = None) -> Element:
+    notes = [f"Not read: {error}." for error in unreadable[:_MOST_UNREADABLE]] + run.notes
+    if len(unreadable) > _MOST_UNREADABLE:
+        notes.append(f"{len(unreadable) - _MOST_UNREADABLE:,} more files were not read; --json lists them.")
+    basis = run.score.basis if run.score and run.gpus else None
+    mapped = [name for name in shared.READINGS if name not in (basis, "gr_active") and run.mean(name) is not None]
+    sections = {
+        "Findings": findings(run),
+        "Figures for a proposal": tables.proposal(run),
+        "The job's steps": tables.overview(run, steps) if steps else [],
+        "GPUs over time": _series(run, of_host=False),
+        "Heatmaps": [heatmap(run, name) for name in mapped],
+        "Host": _series(run, of_host=True),
+        "GPUs and nodes": tables.gpus_and_nodes(run),
+        "How it was recorded": tables.provenance(run),
+        "Definitions": tables.definitions(),
+    }
+    run.closeups.release()
+    anchors = {title: title.lower().replace("'", "").replace(" ", "-") for title, parts in sections.items() if parts}
+    links = tag("nav", *(tag("a", title, href=f"#{anchor}") for title, anchor in anchors.items()))
+    return tag(
+        "main",
+        tag("header", tag("p", headline.SIMULATED, class_="simulated") if run.simulated else None, links),
+        tag("section", *front(run, notes), *([heatmap(run, basis), caption(_HOW_TO_ZOOM)] if basis else [])),
+        *(tag("section", tag("h2", title), *sections[title], id=anchor) for title, anchor in anchors.items()),
+        data_timeline=plots.timeline(run),
+    )
+
+
+def _series(run: Run, of_host: bool) -> list[Element]:
+    series = [*run.rank_series.values(), *run.node_series.values()] if of_host else [gpu.series for gpu in run.gpus]
+    panels = []
+    for panel in shared.HOST_PANELS if of_host else shared.GPU_PANELS:
+        found = (shared.curve_across(run, series, name, label) for name, label in panel.lines.items())
+        if curves := list(filter(None, found)):
+            limit = run.host_mean(panel.limit) if panel.limit else shared.limit_of(run, curves[0].metric)
+            panels.append(plots.panel(run, panel.title, curves, limit, panel.reading))
+    words = (
+        f"Lines are medians across {'ranks or nodes' if of_host else 'GPUs'}, bands their middle 80%, and breaks gaps. "
+        "The histogram beside a plot holds all samples, whatever the zoom."
+    )
+    return [caption(words), *plots.marks_key(run), plots.side_by_side(panels)] if panels else []

@@ -1,0 +1,63 @@
+"""The top of the page: the verdict, the ledger and the main figures."""
+
+from xml.etree.ElementTree import Element
+
+from gssr.analysis.result import Run
+from gssr.analysis.units import energy, figure
+from gssr.analysis.wording import count, duration, percent, when
+from gssr.report import headline
+from gssr.report.html import shared
+from gssr.report.html.markup import caption, key, tag
+
+#: The shares of the bar that have room for a cause's name, and for its figure.
+_NAMED, _NUMBERED = 0.2, 0.04
+
+
+def front(run: Run, notes: list[str]) -> list[Element]:
+    name, command = headline.title(run), headline.command(run)
+    lines = [headline.identity(run), headline.gpu_models(run), headline.shorten(command, 300) * (command != name)]
+    parts = [tag("h1", headline.shorten(name, 200)), *(caption(line) for line in lines if line), _verdict(run)]
+    if run.score:
+        shares, bound = run.diagnosis.ledger, run.score.is_upper_bound
+        parts += [tag("h3", "Where the GPU time went"), ledger_bar(shares, bound), ledger_key(shares, bound)]
+    parts.append(_tiles(run))
+    if end := run.diagnosis.post_mortem:
+        parts += [tag("h3", "How the job ended"), tag("p", end.text)]
+    if notes:
+        parts += [tag("h3", "Notes"), tag("ul", *(tag("li", note) for note in notes), class_="notes")]
+    return parts
+
+
+def ledger_bar(shares: dict[str, float], upper_bound: bool) -> Element:
+    parts = []
+    for kind, name, share in headline.ledger(shares, upper_bound):
+        colour, words = shared.LEDGER_COLOURS[kind], f"{name} {percent(share)}"
+        shown = words if share >= _NAMED else when(share >= _NUMBERED, percent(share))
+        style = f"width:{share:.3%};background:{colour};color:{shared.ink_on(colour)}"
+        parts.append(tag("span", shown, style=style, title=words))
+    return tag("div", *parts, class_="ledger")
+
+
+def ledger_key(shares: dict[str, float], upper_bound: bool) -> Element:
+    entries = headline.ledger(shares, upper_bound)
+    return key((shared.LEDGER_COLOURS[kind], f"{name} {percent(share)}") for kind, name, share in entries)
+
+
+def _verdict(run: Run) -> Element:
+    value, meaning = headline.score(run)
+    detail = caption(f"{value.capitalize()} {meaning} {headline.steady_score(run)}") if run.score else None
+    return tag("div", tag("strong", value), tag("div", tag("p", run.diagnosis.verdict), detail), class_="verdict")
+
+
+def _tiles(run: Run) -> Element:
+    guess, joules, idle = " (estimate)" * run.allocation.is_estimate, run.energy_j, run.idle_energy_j
+    idle_share = f", {percent(idle / joules)} idle" if joules and idle is not None else ""
+    tiles = [
+        (duration(run.duration_s), f"on {count(run.allocation.gpus, 'GPU')}{guess}"),
+        (figure(run.gpu_hours), f"GPU-hours{guess}"),
+        ("–" if run.coverage is None else percent(run.coverage), "accounted for"),
+        (energy(joules), f"GPU energy{' (estimate)' * run.energy_is_estimate}{idle_share}"),
+    ]
+    if run.whole and (mfu := run.whole.mfu_estimate) is not None:
+        tiles.append((percent(mfu), "MFU (estimate)"))
+    return tag("div", *(tag("div", tag("b", value), caption(name)) for value, name in tiles), class_="tiles")

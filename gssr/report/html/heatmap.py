@@ -1,0 +1,78 @@
+"""GPU × time, at a byte per cell, so that a thousand GPUs keep a row each."""
+
+import base64
+import math
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from gssr.analysis.result import Run
+from gssr.analysis.tracks import Floats
+from gssr.analysis.units import scale_for
+from gssr.metrics import GPU_METRICS
+from gssr.report.headline import printable
+from gssr.report.html import shared
+from gssr.report.html.markup import swatch, tag
+from gssr.report.html.plots import as_json, figure, numbers
+
+#: More GPUs share rows, which bounds the size of the page.
+_MOST_ROWS = 1024
+_MOST_UNSEEN_ON_NODE = 64
+#: What a heatmap needs beside its rows, a row's height, and the least and most for all rows.
+_FRAME_PX, _ROW_PX, _LEAST_PX, _MOST_PX = 94, 20, 48, 384
+#: A cell holds a number of steps up to the first of these, or else one of the others. heatmap.js knows them too.
+_MOST_STEPS, _IDLE, _GAP = 250, 254, 255
+
+
+def heatmap(run: Run, name: str) -> Element:
+    unseen = run.allocation.unseen.items()
+    spare = [f"{node}: unseen" for node, number in unseen for _ in range(min(number, _MOST_UNSEEN_ON_NODE))]
+    labels = [gpu.label for gpu in run.gpus] + spare
+    values = shared.matrix(run, [*(gpu.series for gpu in run.gpus), *({} for _ in spare)], name)
+    means = np.full(len(labels), np.nan)
+    idle = np.ones(values.shape)
+    for row, gpu in enumerate(run.gpus):
+        means[row] = gpu.series[name].mean if name in gpu.series else np.nan
+        idle[row] = run.edges[1:] > run.allocation.idle_from.get(gpu.device.uuid, math.inf)
+    across = shared.ignoring_gaps(np.nanmean, values, axis=0)
+    if (size := math.ceil(len(labels) / _MOST_ROWS)) > 1:
+        values, means, idle = (_pooled(array, size) for array in (values, means, idle))
+        labels = [f"from {label}" for label in labels[::size]]
+
+    metric = GPU_METRICS[name]
+    top = max(shared.limit_of(run, name) or 0.0, float(np.nan_to_num(values).max()))
+    top = 1.0 if metric.unit == "fraction" or not top else top
+    factor, unit = scale_for(metric.unit, top)
+    step = 1.0 if metric.unit == "fraction" else _round_up(top * factor / _MOST_STEPS)
+    cells = np.where(np.isnan(values), np.where(idle > 0, _IDLE, _GAP), np.rint(values * factor / step))
+    data = {
+        "cells": base64.b64encode(cells.astype(np.uint8).tobytes()).decode(),
+        "step": step,
+        "top": top * factor,
+        "unit": unit,
+        "labels": list(map(printable, labels)),
+        "means": numbers(means * factor),
+        "lines": [{"colour": shared.BLUE, "span": run.edges[[0, -1]].tolist(), "median": numbers(across * factor)}],
+    }
+    words = [
+        shared.READINGS[name],
+        f"Cells are rounded to {step:g} {unit}." * (metric.unit != "fraction"),
+        "Grey: no reading." * bool((cells == _GAP).any()),
+        "Peach: allocated, with no rank on it." * bool((cells == _IDLE).any()),
+        f"A row is the mean of {size} GPUs." * (size > 1),
+    ]
+    height = _FRAME_PX + min(max(_ROW_PX * len(labels), _LEAST_PX), _MOST_PX)
+    legend = [tag("span", swatch(shared.BLUE), "mean ", tag("output"))]
+    plot = tag("div", class_="plot", data_heatmap=as_json(data), style=f"height:{height}px")
+    return figure(f"{metric.title} ({unit})", legend, plot, " ".join(filter(None, words)))
+
+
+def _pooled(rows: Floats, size: int) -> Floats:
+    parts = np.split(rows, range(size, len(rows), size))
+    return np.array([shared.ignoring_gaps(np.nanmean, part, axis=0) for part in parts])
+
+
+def _round_up(value: float) -> float:
+    """To 1, 2 or 5 times a power of ten."""
+    power = math.floor(math.log10(value))
+    return next(step for digit in (1, 2, 5, 10) if (step := float(f"{digit}e{power}")) >= value)

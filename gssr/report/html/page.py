@@ -1,0 +1,54 @@
+"""The frame of a page: its style and scripts, all inside it, and a policy that lets nothing else load."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib import resources
+from xml.etree.ElementTree import Element
+
+from gssr.errors import GssrError
+from gssr.report.html.markup import tag, to_html
+
+#: What tells a page of gssr's from other files.
+CREATOR = '<meta name="generator" content="gssr">'
+
+
+@cache
+def asset(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+@cache
+def plotting_scripts() -> tuple[str, ...]:
+    """Raises GssrError without Plotly."""
+    try:
+        from plotly.offline import get_plotlyjs
+    except ImportError:
+        raise GssrError("web pages need Plotly\nInstall it with: pip install plotly") from None
+    # A browser hashes a script with its line ends normalised.
+    return get_plotlyjs().replace("\r\n", "\n"), *map(asset, ("panel.js", "heatmap.js", "report.js"))
+
+
+def page(title: str, main: Element, scripts: tuple[str, ...]) -> bytes:
+    policy = (
+        f"default-src 'none'; script-src {' '.join(map(_allowance, scripts))}; "
+        "style-src 'unsafe-inline'; img-src data: blob:; connect-src 'self'; base-uri 'none'; form-action 'none'"
+    )
+    parts = [
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
+        CREATOR,
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        '<link rel="icon" href="data:,">',
+        to_html(tag("title", f"{title} · gssr")),
+        f"<style>{asset('page.css')}</style></head><body>",
+        to_html(main),
+        *(f"<script>{script}</script>" for script in scripts),
+        "</body></html>\n",
+    ]
+    return "\n".join(parts).encode()
+
+
+@cache
+def _allowance(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

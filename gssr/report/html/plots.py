@@ -1,0 +1,78 @@
+"""Plots over time, as data that the page's scripts draw."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from gssr.analysis.finding import LEDGER
+from gssr.analysis.result import Run
+from gssr.analysis.tracks import Floats
+from gssr.analysis.units import scale_for, time_scale
+from gssr.report.html import shared
+from gssr.report.html.markup import caption, key, swatch, tag
+
+_COLOURS = (shared.BLUE, shared.ORANGE, shared.GREEN)
+_DIGITS = 4
+
+
+def numbers(values: Floats) -> list[float | None]:
+    return [float(f"{value:.{_DIGITS}g}") if math.isfinite(value) else None for value in values.tolist()]
+
+
+def as_json(data: dict[str, Any]) -> str:
+    return json.dumps(data, separators=(",", ":"), allow_nan=False)
+
+
+def timeline(run: Run) -> str:
+    """What all of a run's plots share."""
+    marks, (factor, unit) = shared.marks_of(run), time_scale(run.duration_s)
+    spans = {shared.LEDGER_COLOURS[kind]: np.array(its).tolist() for kind, its in marks.spans.items()}
+    end_s = float(run.edges[-1])
+    return as_json({"end": end_s, "factor": factor, "unit": unit, "spans": spans, "faults": marks.faults})
+
+
+def marks_key(run: Run) -> list[Element]:
+    marks = shared.marks_of(run)
+    names = {shared.LEDGER_COLOURS[kind]: name for kind, name in LEDGER.items() if kind in marks.spans}
+    names |= {shared.RED: "a fault or failure (line)"} if marks.faults else {}
+    return [key(names.items(), "Marked above each plot:")] if names else []
+
+
+def panel(
+    run: Run,
+    title: str,
+    curves: Sequence[shared.Curve],
+    limit: float | None,
+    reading: str = "",
+    window: tuple[float, float] | None = None,
+) -> Element:
+    """With a `window` it keeps its own zoom. Without, it has the page's, and a histogram."""
+    unit = shared.METRICS[curves[0].metric].unit if curves[0].metric in shared.METRICS else curves[0].metric
+    largest = max(limit or 0.0, *(float(np.nan_to_num(curve.band).max()) for curve in curves))
+    factor, label = scale_for(unit, largest)
+    top = 100.0 if unit == "fraction" else max(1.08 * largest * factor, 1.0)
+    lines, legend = [], []
+    for curve, colour in zip(curves, _COLOURS, strict=False):
+        low, median, high = (numbers(row * factor) for row in curve.band)
+        line = {"colour": colour, "span": curve.edges[[0, -1]].tolist(), "median": median}
+        line |= {"low": low, "high": high} if low != high else {}
+        if window is None and curve.metric in run.histograms:
+            edges, shares = shared.histogram_bars(run.histograms[curve.metric], factor, top)
+            line["histogram"] = [numbers(edges), numbers(shares)]
+        lines.append(line)
+        legend.append(tag("span", swatch(colour) if curve.label else None, curve.label, " ", tag("output")))
+    data = {"lines": lines, "unit": label, "top": top, "limit": limit and limit * factor, "window": window}
+    return figure(f"{title} ({label})", legend, tag("div", class_="plot", data_panel=as_json(data)), reading)
+
+
+def figure(title: str, legend: list[Element], plot: Element, reading: str) -> Element:
+    heading = tag("figcaption", tag("b", title), tag("span", *legend, class_="key"))
+    return tag("figure", heading, plot, caption(reading) if reading else None)
+
+
+def side_by_side(figures: Sequence[Element]) -> Element:
+    return tag("div", *figures, class_="panels")
