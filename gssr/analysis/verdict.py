@@ -15,6 +15,8 @@ _ILLS = {
     "shared_gpu": "some of that work may be another process's",
 }
 _LOSSES = {"idle_tail": "idling at the end", "hang": "the hang"}
+#: For a finding whose cause the data does not confirm.
+_UNSURE = _LOSSES | {"input_stall": "stalls, perhaps for input", "checkpoint_stall": "pauses, perhaps for checkpoints"}
 _OUTCOMES = {"failed": "The job failed", "killed": "The job was killed", "hung": "The job hung"}
 
 
@@ -26,9 +28,8 @@ def write_verdict(run: Run, diagnosis: Diagnosis) -> str:
     end = diagnosis.post_mortem
     opening = f"{_OUTCOMES[end.outcome]}; {worked}" if end else f"T{worked[1:]}"
     if diagnosis.findings and (top := diagnosis.findings[0]).share is not None:
-        return (
-            f"{opening}, and the largest loss, {percent(top.share)}, went to {_LOSSES.get(top.kind, LEDGER[top.kind])}."
-        )
+        cause = _LOSSES.get(top.kind, LEDGER[top.kind]) if top.cause else _UNSURE.get(top.kind, LEDGER[top.kind])
+        return f"{opening}, and the largest loss, {percent(top.share)}, went to {cause}."
     if ill := next((_ILLS[finding.kind] for finding in diagnosis.findings if finding.kind in _ILLS), None):
         return f"{opening}, but {ill}."
     if run.shape.too_short:

@@ -7,6 +7,7 @@ from gssr.store.header import Header, Placement
 from gssr.store.schema import SOURCES, TABLES, blank
 
 START = 1_800_000_000.0
+LIMITS = {"mem_total_bytes": 80 * 2**30, "power_limit_w": 700, "max_sm_clock_mhz": 2000}
 
 
 def rows_of(table, times, period, values):
@@ -42,7 +43,7 @@ def write_rank(
             "name": "Test GPU",
             "own": its_period == period,
         }
-        writer.add("devices", {"time": 0.01, "mem_total_bytes": 80 * 2**30, "power_limit_w": 700, **device})
+        writer.add("devices", {"time": 0.01, **LIMITS, **device})
         parts.append(
             rows_of("gpu", times, its_period, values | {"device": number, "source": SOURCES.index(source) + 1})
         )
@@ -55,46 +56,3 @@ def write_rank(
         writer.add("events", {"time": seconds, **event})
     writer.close()
     return path
-
-
-def write_training_run(folder, nodes, gpus_per_node, seconds, period, label="synthetic"):
-    """A job with start-up, regular pauses, a slow GPU, a gap and a killed rank, labelled as simulated."""
-    size = nodes * gpus_per_node
-    for rank in range(size):
-        random = np.random.default_rng(rank)
-        level = 0.35 if rank == size // 3 and size > 1 else random.uniform(0.75, 0.85)
-
-        def load(times, level=level, random=random):
-            working = (times > 0.06 * seconds) & (times / seconds % 0.2 < 0.185)
-            return working * np.clip(level + random.normal(0, 0.03, len(times)), 0, 1)
-
-        metrics = {
-            "sm_active": load,
-            "gpu_util": lambda t, load=load: np.minimum(1, 3 * load(t)),
-            "tensor_active": lambda t, load=load: 0.55 * load(t),
-            "dram_active": lambda t, load=load: 0.4 * load(t),
-            "mem_used_bytes": lambda t: np.minimum(t / seconds * 20, 1) * 55 * 2**30,
-            "power_w": lambda t, load=load: 80 + 650 * load(t),
-            "temp_c": lambda t, load=load: 40 + 30 * load(t),
-            "nvlink_tx_bytes_s": lambda t, load=load: 6e10 * load(t),
-            "throttle_mask": 0,
-        }
-        if rank == size // 2 and size > 1:
-            times = np.arange(1, int(seconds / period)) * period
-            metrics["times"] = times[np.abs(times / seconds - 0.5) > 0.05]
-        killed = rank == size - 1 and size > 1
-        write_rank(
-            folder,
-            {rank % gpus_per_node: metrics},
-            seconds * (0.8 if killed else 1),
-            start=random.uniform(0, 0.2),
-            period=period,
-            exit_code=None if killed else 0,
-            host={"cpu_cores": lambda t, load=load: 1 + 6 * load(t), "cpus_allowed": 8, "net_rx_bytes_s": 2e8},
-            header={"label": label, "requested_source": "simulate"},
-            node=f"nid{rank // gpus_per_node + 1:06}",
-            rank=rank,
-            size=size,
-            local_size=gpus_per_node,
-            gpus_on_node=gpus_per_node,
-        )

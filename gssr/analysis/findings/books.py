@@ -13,7 +13,7 @@ from gssr.analysis.tracks import Floats
 FULL_DENSITY = 0.9
 #: Kernels that keep less of the SMs active than this are thin.
 THIN_DENSITY = 0.65
-#: The share of its busy time that even a sound job on several GPUs spends in collectives.
+#: The share of its time that even a sound job on several GPUs spends in collectives.
 _IN_COLLECTIVES = 0.04
 #: A GPU this close to the median is judged as the median is, so that noise does not split one cause in two.
 _ALIKE = 0.06
@@ -63,7 +63,7 @@ class Books:
 
     def needed(self) -> Floats:
         """The busy time that the same work would take with kernels that fill the GPU."""
-        return np.asarray(self.work / FULL_DENSITY + self.busy * _IN_COLLECTIVES * (len(self.positions) > 1))
+        return np.asarray(self.work / FULL_DENSITY + self.time * _IN_COLLECTIVES * (len(self.positions) > 1))
 
     def each(self, name: str) -> Floats:
         """A figure of each row's `Running`."""

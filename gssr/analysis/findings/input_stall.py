@@ -11,7 +11,7 @@ from gssr.analysis.samples import Mask
 from gssr.analysis.signals import FULL
 from gssr.analysis.tracks import Floats
 from gssr.analysis.units import quantity
-from gssr.analysis.wording import duration, percent, sentence
+from gssr.analysis.wording import duration, percent, sentence, when
 
 #: A well-fed GPU still idles between kernels, so with no dips to show for it, this much idle time is needed.
 #: Less is, if the host is plainly at a limit.
@@ -19,6 +19,7 @@ _EVEN_IDLE, _EVEN_IDLE_AT_LIMIT = 0.12, 0.04
 _LEAST_DIPPED = 0.02
 #: The utilisation of a well-fed GPU: at least this where it shows between dips, and this where it does not.
 _LEAST_NORMAL, _NORMAL = 0.96, 0.985
+_LONG_S = 60.0
 
 
 def find(case: Case) -> Finding | None:
@@ -50,7 +51,7 @@ def find(case: Case) -> Finding | None:
         "input_stall",
         "GPUs waited for input" if host.limit else "GPUs stalled, perhaps for input",
         evidence,
-        _advice(case, host),
+        when(_pause_s(case, rows) >= _LONG_S and not host.limit, _LONG_PAUSES) + _advice(case, host),
         gpus,
         span,
         Proof(
@@ -61,6 +62,11 @@ def find(case: Case) -> Finding | None:
 
 
 _NO_HOST = "The host was not recorded, so the cause may be the loader, storage, or other work on the CPU."
+_LONG_PAUSES = "Pauses this long are often whole stages on the CPU: move those to a job without GPUs. "
+
+
+def _pause_s(case: Case, rows: Mask) -> float:
+    return float(case.books.dipped[rows].sum() / max(case.books.each("dips")[rows].sum(), 1))
 
 
 def _pattern(case: Case, rows: Mask, idle: Floats, span: tuple[float, float]) -> tuple[str, tuple[float, float]]:
@@ -69,7 +75,7 @@ def _pattern(case: Case, rows: Mask, idle: Floats, span: tuple[float, float]) ->
     names, step_s = case.names(books.gpus(rows)), run.shape.grid.step_s
     idle_s, dipped_s = float(np.nansum(idle[rows])), float(books.dipped[rows].sum())
     dips = float(books.each("dips")[rows].mean())
-    if dipped_s < 0.6 * idle_s or not dips or (each_s := dipped_s / rows.sum() / dips) < 1.5 * step_s:
+    if dipped_s < 0.6 * idle_s or not dips or (each_s := _pause_s(case, rows)) < 1.5 * step_s:
         share = percent(max(0.0, idle_s / (idle_s + float(books.time[rows].sum()))))
         gaps = f"in gaps too short for samples {duration(step_s)} apart to count"
         return sentence(f"{names} idled {share} of the steady state, {gaps}"), case.glimpse(span)

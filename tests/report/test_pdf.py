@@ -1,0 +1,63 @@
+"""The report's pages: what they say, and that no word covers another or leaves the page."""
+
+import itertools
+import re
+import subprocess
+
+import pypdf
+import pytest
+
+from tests.support.command import pdf_text, require
+from tests.support.synthetic import write_rank
+
+_WORD = re.compile(r'<word xMin="([-\d.]+)" yMin="([-\d.]+)" xMax="([-\d.]+)" yMax="([-\d.]+)">(.*?)</word>')
+
+
+def misplaced_words(path):
+    pages = subprocess.run(["pdftotext", "-bbox", path, "-"], capture_output=True, text=True, check=True).stdout
+    found = []
+    for number, page in enumerate(pages.split("<page ")[1:], 1):
+        words = sorted((*map(float, box), text) for *box, text in _WORD.findall(page))
+        found += [(number, "almost empty")] * (len(words) < 40)
+        found += [(number, w[4]) for w in words if w[0] < 30 or w[2] > 565 or w[1] < 15 or w[3] > 822]
+        for at, word in enumerate(words):
+            beside = itertools.takewhile(lambda other, word=word: other[0] < word[2] - 1, words[at + 1 :])
+            found += [(number, word[4], o[4]) for o in beside if min(word[3], o[3]) - max(word[1], o[1]) > 2.5]
+    return found
+
+
+def pages_of(path):
+    return [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(path).pages]
+
+
+@pytest.mark.parametrize(("name", "gpus"), [("mixed", 1), ("hang", 8), ("throttling", 72)])
+def test_a_scenarios_report(shell, name, gpus):
+    screen = " ".join(shell.gssr("demo", "--scenario", name, "--gpus", str(gpus)).stdout.split())
+    run, pages = shell.only_run("gssr_demo"), pages_of(report := shell.folder / "gssr_demo" / f"{name}.pdf")
+    assert run["simulated"] and "SIMULATED" in screen and all("SIMULATED" in page for page in pages)
+    assert len(pages) <= 12 and "Definitions" in pages[-1]
+    firsts = [run["verdict"], f"working {run['score']:.0%}", *(each["advice"][:40] for each in run["findings"][:3])]
+    assert [words for words in firsts if words not in pages[0] or words not in screen] == []
+    assert f"{run['score']:.1%} {run['steady']['score']:.1%}" in " ".join(pages)
+    assert ("The worst 16 of 72 GPUs" in " ".join(pages)) == (gpus == 72)
+    require("pdftotext")
+    assert misplaced_words(report) == []
+
+
+def test_three_seconds_of_one_gpu_with_long_names(shell):
+    header = {"label": "<b>é&$x$</b> " + "long" * 40, "command": ["python", *["--option=value"] * 200]}
+    write_rank(shell.folder / "profile_out", {0: {"sm_active": 0.5, "gpu_util": 1}}, 3, header=header, node="n" * 63)
+    text = shell.report()
+    assert "<b>é&$x$</b>" in text and "too short" in text
+    require("pdftotext")
+    assert misplaced_words(shell.folder / "report.pdf") == []
+
+
+def test_a_job_with_several_steps_gets_an_overview(shell):
+    for step, (sm, seconds) in enumerate([(0.8, 90), (0.0, 30)]):
+        gpus = {0: {"sm_active": sm, "gpu_util": float(sm > 0)}}
+        write_rank(shell.folder / "profile_out", gpus, seconds, start=100 * step, step=str(step))
+    screen = shell.gssr("analyze", "profile_out", "--report").stdout
+    assert "Job 7: overview of 2 steps" in screen and "working 60%, unused GPUs 25%" in screen
+    reports = [pdf_text(path) for path in shell.folder.glob("*.pdf")]
+    assert ["Overview of job 7" in text and "working 60%" in text for text in reports] == [True, True]
