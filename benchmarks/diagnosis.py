@@ -27,7 +27,7 @@ def main():
     parser.add_argument("--faulty", type=int, default=600)
     parser.add_argument("--healthy", type=int, default=200)
     parser.add_argument(
-        "--first-seed", type=int, default=100_000, help="the rules were tuned on seeds below the default"
+        "--first-seed", type=int, default=200_000, help="the rules were tuned on seeds below the default"
     )
     parser.add_argument("--most-gpus", type=int, default=256)
     parser.add_argument("--misses", action="store_true", help="list the jobs that were misjudged")

@@ -32,7 +32,8 @@ class Checkpoints:
     copied_bytes: float | None = None
 
 
-def find_checkpoints(survey: Survey, work: Floats, start: int, stop: int) -> Checkpoints | None:
+def find_checkpoints(survey: Survey, work: Floats, start: int, stop: int, end: int) -> Checkpoints | None:
+    """`end` is where the quiet after the last work, or the spinning, ends."""
     steady = mask_of(np.array([start]), np.array([stop]), len(work))
 
     def fallen(series: Floats) -> Mask:
@@ -42,12 +43,14 @@ def find_checkpoints(survey: Survey, work: Floats, start: int, stop: int) -> Che
     stopped = fallen(work) | fallen(survey.mean("traffic"))
     paused = stopped & (survey.least_busy < _SOME_IDLE)
     starts, stops = runs_of(paused & steady)
+    # The cell in which the last work ends is no pause of its own.
+    starts, stops = starts[starts < stop - 2], stops[starts < stop - 2]
     lengths = stops - starts
     # The longest pause may be something else, such as an evaluation.
     groups = [lengths >= _ALIKE * longest for longest in np.unique(lengths)[-3:]]
     for group in groups:
         if found := _judge(survey, steady, Checkpoints(starts[group], stops[group]), lengths[~group]):
-            return _with_last(found, stop, survey.grid.cells)
+            return _with_last(survey, found, stop, end)
     return None
 
 
@@ -63,6 +66,10 @@ def with_closing_save(
     return replace(found, starts=np.r_[found.starts, first], stops=np.r_[found.stops, last]) if found else closing
 
 
+def _writes(survey: Survey) -> Floats:
+    return np.fmax(survey.total("write_bytes_s"), survey.total("disk_write_bytes_s"))
+
+
 def _judge(survey: Survey, steady: Mask, pauses: Checkpoints, other_lengths: Cells) -> Checkpoints | None:
     step_s, lengths = survey.grid.step_s, pauses.stops - pauses.starts
     inside = mask_of(pauses.starts, pauses.stops, len(steady))
@@ -76,8 +83,7 @@ def _judge(survey: Survey, steady: Mask, pauses: Checkpoints, other_lengths: Cel
         bursts = amounts > np.maximum(least * lengths, _BURST * usual * lengths + 2 * usual)
         return float((amounts[bursts] - 2 * usual).mean()) * step_s if bursts.mean() >= 0.75 else None
 
-    writes = np.fmax(survey.total("write_bytes_s"), survey.total("disk_write_bytes_s"))
-    written, copied = burst(writes, _WRITE_BYTES_S), burst(survey.total("pcie_tx_bytes_s"), _COPY_BYTES_S)
+    written, copied = burst(_writes(survey), _WRITE_BYTES_S), burst(survey.total("to_host"), _COPY_BYTES_S)
     seldom = len(lengths) <= max(_FEW, _MOST_COPIES_PER_S * steady.sum() * step_s)
     stand_out = not len(other_lengths) or lengths.min() >= 3 * np.median(other_lengths)
     if written or (copied and seldom and stand_out):
@@ -112,12 +118,15 @@ def _keep_time(pauses: Checkpoints, steady: Mask, step_s: float) -> bool:
     return bool(throughout and regular and rare)
 
 
-def _with_last(found: Checkpoints, stop: int, cells: int) -> Checkpoints:
-    """A job that ends just when a checkpoint is due, and no later than one takes, ends with one."""
-    if len(found.starts) < 2:
-        return found
-    spacing, length = np.median(np.diff(found.starts)), np.max(found.stops - found.starts)
-    due = abs(stop - found.starts[-1] - spacing) <= _REGULAR * spacing / 2 + 1
-    if not (due and 0 < cells - stop <= (1 + _REGULAR) * length + 2):
-        return found
-    return replace(found, starts=np.r_[found.starts, stop], stops=np.r_[found.stops, cells])
+def _with_last(survey: Survey, found: Checkpoints, stop: int, end: int) -> Checkpoints:
+    """One more follows the last work if its burst shows, or if it is due then and the job ends when it would."""
+    lengths = found.stops - found.starts
+    fits = 0 < end - stop <= (1 + _REGULAR) * lengths.max() + 2
+    last = end if fits else min(end, stop + int(np.median(lengths)))
+    if usual := found.written_bytes or found.copied_bytes:
+        rate = _writes(survey) if found.written_bytes else survey.total("to_host")
+        follows = last > stop and np.nansum(rate[stop:last]) * survey.grid.step_s > usual / 2
+    else:
+        spacing = np.median(np.diff(found.starts))
+        follows = fits and abs(stop - found.starts[-1] - spacing) <= _REGULAR * spacing / 2 + 1
+    return replace(found, starts=np.r_[found.starts, stop], stops=np.r_[found.stops, last]) if follows else found

@@ -52,11 +52,11 @@ def find_shape(survey: Survey, ended_badly: bool) -> Shape:
         return Shape(grid, basis, too_short, 0, 0, calm)
     hang = find_hang(survey, ended_badly)
     start, stop = working_span(work[: hang.start if hang else None])
-    checkpoints = find_checkpoints(survey, work, start, stop)
+    checkpoints = find_checkpoints(survey, work, start, stop, hang.stop if hang else grid.cells)
     if hang and not ended_badly:
         checkpoints = with_closing_save(survey, checkpoints, start, hang.start, hang.stop)
     if checkpoints and checkpoints.stops[-1] > stop > start:
         # What looked like a hang or a tail began with one more checkpoint.
         stop = int(checkpoints.stops[-1])
-        hang = None if hang and hang.start < stop else hang
+        hang = Hang(max(hang.start, stop), hang.stop) if hang and hang.stop > stop else None
     return Shape(grid, basis, False, start, stop, calm, hang, checkpoints)

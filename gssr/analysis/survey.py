@@ -54,8 +54,9 @@ class Survey:
         self._add("full", np.where(np.isnan(signals.busy), np.nan, signals.busy >= FULL))
         self._add("traffic", signals.traffic())
         self._add("link", signals.link())
-        for name in ("power_w", "pcie_tx_bytes_s"):
-            self._add(name, signals[name])
+        self._add("power_w", signals["power_w"])
+        # Collectives over PCIe receive as much as they send.
+        self._add("to_host", np.maximum(signals["pcie_tx_bytes_s"] - np.nan_to_num(signals["pcie_rx_bytes_s"]), 0.0))
 
     def _add(self, name: str, values: Floats) -> None:
         known = ~np.isnan(values)

@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from gssr.analysis.findings import KINDS
-from gssr.simulate.job import Checkpoints, Ending, Job, Loader, Recorder, Slow
+from gssr.simulate.job import Checkpoints, Ending, Job, Loader, Recorder, Slow, Slowdown
 from gssr.simulate.scenarios import SCENARIOS, scenario
 from tests.support import jobs
 
@@ -168,3 +168,18 @@ def test_a_sample_of_the_benchmark():
     for mark in marks:
         assert sum(mark.ledger.values()) == pytest.approx(1) and min(mark.ledger.values()) >= 0
     assert [kinds for seed in range(25) if (kinds := jobs.false_alarms(seed, most_gpus=12))] == []
+
+
+@pytest.mark.parametrize("sharded", [True, False])
+@pytest.mark.parametrize(("after", "kind"), [({"tail_s": 120}, "idle_tail"), ({"ending": Ending(1, 120)}, "hang")])
+def test_a_last_checkpoint_is_told_from_what_follows_it(sharded, after, kind):
+    run, truth = jobs.diagnose(Job(gpus=4, steady_s=370, checkpoints=Checkpoints(100, 30, sharded), **after))
+    assert len(run.shape.checkpoints.starts) == 3
+    assert {each.kind: each.share for each in run.diagnosis.findings} == {
+        each: pytest.approx(truth[each], abs=0.02) for each in ("checkpoint_stall", kind)
+    }
+
+
+def test_collectives_over_pcie_before_a_pause_are_no_checkpoint():
+    job = Job(gpus=2, step_s=7, link="pcie", link_bytes_s=2e10, exchange=0.02, slowdown=Slowdown(0.45, 0.3))
+    assert [each.kind for each in diagnosis(replace(job, recorder=Recorder(2.0))).findings] == ["slowdown"]

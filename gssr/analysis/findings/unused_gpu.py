@@ -46,7 +46,8 @@ def _describe(case: Case, gpus: list[int]) -> str:
     series = [case.run.gpus[position].series for position in gpus]
     most = max((each[case.basis].mean for each in series if case.basis in each), default=0.0)
     held = max((each["mem_used_bytes"].peak for each in series if "mem_used_bytes" in each), default=0.0)
-    text = f"{case.names(gpus)} averaged {when(len(gpus) > 1 and most >= 0.0005, 'at most ')}{percent(most)} {case.basis_title}"
+    bound = when(len(gpus) > 1 and most >= 0.0005, "at most ")
+    text = f"{case.names(gpus)} averaged {bound}{percent(most)} {case.basis_title}"
     return sentence(text + when(held >= _LOADED_BYTES, f", though up to {quantity(held, 'bytes')} of memory was held"))
 
 
