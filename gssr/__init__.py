@@ -10,7 +10,12 @@ __version__ = "1.0.0"
 #: __init__.pyi repeats them for type checkers.
 _PUBLIC = {
     "GssrError": "gssr.errors",
+    "config": "gssr.workload.api",
     "load": "gssr.api.load",
+    "log": "gssr.workload.api",
+    "phase": "gssr.workload.api",
+    "record": "gssr.api.record",
+    "step": "gssr.workload.api",
 }
 __all__ = list(_PUBLIC)
 

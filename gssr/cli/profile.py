@@ -5,10 +5,8 @@ import os
 
 from gssr.cli.parser import Parser, add_dcgm_host, path
 from gssr.recorder.job import exit_like
-from gssr.recorder.settings import DEFAULT_DCGM_HOST, DEFAULT_OUTPUT, SOURCE_CHOICES, Settings
+from gssr.recorder.settings import DEFAULT_DCGM_HOST, DEFAULT_OUTPUT, SHORTEST_PERIOD_MS, SOURCE_CHOICES, Settings
 from gssr.recorder.supervisor import Supervisor
-
-_SHORTEST_PERIOD_MS = 20
 
 
 def _parser() -> Parser:
@@ -20,6 +18,7 @@ def _parser() -> Parser:
         [
             "srun gssr profile -- python train.py",
             "srun gssr profile -l baseline -o $SCRATCH/runs -- torchrun --nproc-per-node 4 train.py",
+            "srun gssr profile --python --trace-steps 10:15 -- python train.py",
             "mpirun -n 8 gssr profile -t 200 -- ./solver",
         ],
         usage="gssr profile [OPTIONS] [--] COMMAND...",
@@ -41,7 +40,7 @@ def _parser() -> Parser:
         metavar="MS",
         type=_milliseconds,
         default=500.0,
-        help=f"time between samples, raised to {_SHORTEST_PERIOD_MS} if lower (default: 500)",
+        help=f"time between samples, raised to {SHORTEST_PERIOD_MS} if lower (default: 500)",
     )
     add(
         "-m",
@@ -61,6 +60,13 @@ def _parser() -> Parser:
         "--strict",
         action="store_true",
         help="do not start the job if no GPU can be recorded or nothing written",
+    )
+    add("--python", action="store_true", help="also record the script's steps, loader waits, NVTX ranges and stack")
+    add(
+        "--trace-steps",
+        metavar="FIRST:END",
+        type=_steps,
+        help="run PyTorch's profiler from step FIRST up to END, counted from 0; implies --python",
     )
     add("--run-id", metavar="ID", default="", help="joins ranks that no launcher ties together into one run")
     add_dcgm_host(parser, DEFAULT_DCGM_HOST)
@@ -83,7 +89,7 @@ def _amount(text: str) -> float:
 def _milliseconds(text: str) -> float:
     if not (number := _amount(text)):
         raise argparse.ArgumentTypeError("the time between samples cannot be 0")
-    return max(number, _SHORTEST_PERIOD_MS)
+    return max(number, SHORTEST_PERIOD_MS)
 
 
 def _tag(text: str) -> tuple[str, str]:
@@ -91,6 +97,15 @@ def _tag(text: str) -> tuple[str, str]:
     if not (key.strip() and equals):
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as batch=64")
     return key.strip(), value
+
+
+def _steps(text: str) -> tuple[int, int]:
+    first, _, end = text.partition(":")
+    if not (text.isascii() and len(text) < 30 and first.isdigit() and end.isdigit() and int(first) < int(end)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a range of steps, such as 10:15")
+    if not int(first):
+        raise argparse.ArgumentTypeError("the profiler starts as a step ends, so step 1 is the first that it can see")
+    return int(first), int(end)
 
 
 def _is_shell_text(word: str) -> bool:
@@ -121,7 +136,13 @@ def run(arguments: list[str]) -> int:
         source=options.source,
         run_id=options.run_id,
         dcgm_host=options.dcgm_host,
+        python=options.python or bool(options.trace_steps),
+        trace_steps=options.trace_steps,
     )
+    if settings.python:
+        from gssr.recorder.hookable import refuse_unless_hookable
+
+        refuse_unless_hookable(command, settings)
     if options.strict or options.source != "auto":
         from gssr.recorder.probe import refuse_unless_ready
 

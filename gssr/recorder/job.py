@@ -14,10 +14,10 @@ ALL_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
 class Job:
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, command: list[str], variables: dict[str, str]) -> None:
         """Start the command. From here on this process takes signals only by asking for them."""
         self.command = command
-        environment = _original_environment()
+        environment = _original_environment() | {os.fsencode(key): os.fsencode(variables[key]) for key in variables}
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ALL_SIGNALS)
         # With SIGCHLD ignored the kernel would throw the job's exit status away.
         on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -34,6 +34,8 @@ class Assignment:
     command: list[str]
     #: The root of the process tree, or None to leave the host out.
     job_pid: int | None
+    #: Where the job is older than the recording and started the recorder: the recorder's own process.
+    recorder_pid: int | None = None
 
 
 class SamplerKeeper:

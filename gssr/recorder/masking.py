@@ -1,4 +1,4 @@
-"""Keeping secrets out of the stored command, since recordings and reports get passed around."""
+"""Keeping secrets out of the stored command, tags and settings, since recordings and reports get passed around."""
 
 import re
 
@@ -41,7 +41,21 @@ def mask_command(command: list[str]) -> list[str]:
 
 
 def mask_tags(tags: dict[str, str]) -> dict[str, str]:
-    return {key: MASK if _KEY.fullmatch(key) else _mask_within(value) for key, value in tags.items()}
+    return {key: MASK if _is_secret(key, value) else _mask_within(value) for key, value in tags.items()}
+
+
+def mask_settings(value: object) -> object:
+    """For what JSON can hold."""
+    if isinstance(value, dict):
+        return {key: MASK if _is_secret(key, item) else mask_settings(item) for key, item in value.items()}
+    if isinstance(value, list):
+        words = all(isinstance(item, str) for item in value)
+        return mask_command(value) if words else [mask_settings(item) for item in value]
+    return _mask_within(value) if isinstance(value, str) else value
+
+
+def _is_secret(key: str, value: object) -> bool:
+    return not (value is None or isinstance(value, bool)) and bool(_KEY.fullmatch(re.sub(r"[^\w.-]", "_", key)[-64:]))
 
 
 def _mask_within(text: str) -> str:

@@ -38,7 +38,7 @@ def find_placement(env: Environment) -> Placement:
     allocation = {name: env[name] for name in _ALLOCATION_VARIABLES if name in env}
     place = Placement(node=os.uname().nodename, node_cpus=os.cpu_count(), allocation=allocation)
     place = _first_of(env, place, _slurm, _pbs, _kubernetes)
-    place = _first_of(env, place, _torchrun, _open_mpi, _pmi, _plain_rank)
+    place = _first_of(env, place, _torchrun, _ray, _open_mpi, _pmi, _plain_rank)
     if place.nodes is None and place.size and place.local_size and place.size % place.local_size == 0:
         place = replace(place, nodes=place.size // place.local_size)
     return place
@@ -133,6 +133,14 @@ def _torchrun(env: Environment, place: Placement) -> Placement | None:
     names = ("TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_PORT")
     launch = "/".join([place.launch, *(env.get(name, "") for name in names)])
     return _ranked(env, place, "torchrun", launch, "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+
+
+def _ray(env: Environment, place: Placement) -> Placement | None:
+    # A worker has the variables of whatever started its node, so all of a node's would claim one rank.
+    if not ("RAY_RAYLET_PID" in env and (job := env.get("RAY_JOB_ID"))):
+        return None
+    place = replace(place, launcher="ray", launch=job, nodes=None)
+    return replace(place, rank=None, size=None, local_rank=None, local_size=None)
 
 
 def _open_mpi(env: Environment, place: Placement) -> Placement | None:

@@ -115,10 +115,14 @@ def probe_output(folder: str, seconds: float) -> tuple[str | None, str | None]:
     return unwritable, vanishing
 
 
-def refuse_unless_ready(settings: Settings) -> None:
-    """For an explicit source or --strict."""
+def refuse_unless_writable(settings: Settings) -> None:
     if unwritable := probe_output(settings.output, _PATIENCE_S)[0]:
         raise GssrError(f"{unwritable}\nThe job was not started. Choose another folder with -o.")
+
+
+def refuse_unless_ready(settings: Settings) -> None:
+    """For an explicit source or --strict."""
+    refuse_unless_writable(settings)
     if settings.source == "simulate":
         return
     failures = probe_source(settings.source, settings.dcgm_host, _PATIENCE_S).failures(settings.source)

@@ -4,18 +4,19 @@ import os
 import shlex
 import signal
 import time
+from typing import NamedTuple
 
 from gssr import __version__
 from gssr.recorder import channel, writer
 from gssr.recorder.breadcrumb import Breadcrumb
+from gssr.recorder.cleanup import remove_spool
+from gssr.recorder.contact import Contact
 from gssr.recorder.helper import Helper, process_state
-from gssr.recorder.job import Job
 from gssr.recorder.keeper import Assignment, SamplerKeeper
 from gssr.recorder.masking import mask_command, mask_tags
-from gssr.recorder.placement import find_placement
 from gssr.recorder.settings import Settings
 from gssr.recorder.stderr import Messages
-from gssr.store.header import Header
+from gssr.store.header import Header, Placement
 from gssr.store.schema import Kind
 
 _DISK_STALL_S = 15.0
@@ -27,11 +28,26 @@ _MOST_SIGNAL_EVENTS = 100
 _ROUTINE_SIGNALS = (signal.SIGWINCH, signal.SIGURG)
 
 
+class Subject(NamedTuple):
+    """The process that is recorded."""
+
+    pid: int
+    command: list[str]
+    start_unix_s: float
+    start_monotonic: float
+    #: Whether it was running already, and is the recorder's parent.
+    attached: bool = False
+
+
 class Recording:
-    def __init__(self, job: Job, settings: Settings, messages: Messages) -> None:
+    def __init__(
+        self, job: Subject, settings: Settings, contact: Contact, placement: Placement, messages: Messages
+    ) -> None:
+        self._attached = job.attached
+        self._spool = contact.spool
         self._settings = settings
         self._messages = messages
-        self._placement = find_placement(os.environ)
+        self._placement = placement
         self._clock_offset = job.start_unix_s - job.start_monotonic
         self._signal_events = 0
         self._output_failed = False
@@ -39,7 +55,8 @@ class Recording:
         self._rows, incoming = channel.pair()
         self._warnings, outgoing = channel.pair()
         self._outbox = channel.Outbox(self._rows, outgoing, job.start_monotonic)
-        self._keeper = SamplerKeeper(Assignment(settings, self._placement, job.command, job.pid), self._outbox)
+        work = Assignment(settings, placement, job.command, job.pid, os.getpid() if job.attached else None)
+        self._keeper = SamplerKeeper(work, self._outbox)
         header = Header(
             placement=self._placement,
             start_unix_s=job.start_unix_s,
@@ -54,7 +71,7 @@ class Recording:
         self._disk = Breadcrumb()
 
         def write() -> None:
-            writer.run(settings.output, header, incoming, self._outbox.forked(), self._disk)
+            writer.run(settings, contact, header, incoming, self._outbox.forked(), self._disk)
 
         self._writer = Helper("gssr-writer", write, [incoming.fileno(), outgoing.fileno()])
         incoming.close()
@@ -81,10 +98,10 @@ class Recording:
         self._outbox.send()
         self._show_warnings()
 
-    def finish(self, returncode: int) -> None:
+    def finish(self, returncode: int, cause: str = "") -> None:
         ended = time.monotonic()
-        killed_by = signal.strsignal(-returncode) or "" if returncode < 0 else ""
-        self._outbox.event(Kind.EXIT, text=killed_by, code=128 - returncode if returncode < 0 else returncode)
+        cause = signal.strsignal(-returncode) or "" if returncode < 0 else cause
+        self._outbox.event(Kind.EXIT, text=cause, code=128 - returncode if returncode < 0 else returncode)
         self._outbox.send()
         self._check_max_runtime()
         self._keeper.stop()
@@ -100,8 +117,16 @@ class Recording:
             self._warn_of_output(f"writing to {self._settings.output} stalled, so the last samples are lost")
         self._check_writer()
         self._show_warnings()
-        if not self._output_failed and not self._placement.rank and os.isatty(2):
+        remove_spool(self._spool)
+        if not (self._output_failed or self._placement.rank or self._attached) and os.isatty(2):
             self._messages.say(f"recorded. Next: gssr analyze -i {shlex.quote(self._settings.output)} --report")
+
+    def abandon(self) -> None:
+        """The subject is gone and left no status. The file keeps all that came, and does not claim to be whole."""
+        self._keeper.stop()
+        self._rows.close()
+        self._writer.wait(_STARVED_EXIT_S)
+        remove_spool(self._spool)
 
     def _check_max_runtime(self) -> None:
         if self._limit_s and self._outbox.now() >= self._limit_s:

@@ -25,7 +25,7 @@ def run(work: Assignment, outbox: Outbox, crumb: Breadcrumb, bans: frozenset[Cal
     allow_crashes()
     try:
         source = _make_source(work, outbox, crumb, bans)
-        host = HostSource(work.job_pid, outbox) if work.job_pid else None
+        host = HostSource(work.job_pid, outbox, work.recorder_pid) if work.job_pid else None
         # On a thread of its own, the host is recorded however long the driver takes.
         thread = threading.Thread(target=_sample_host, args=(host, work, outbox, stop_signal), daemon=True)
         thread.start()

@@ -3,6 +3,7 @@
 SOURCE_CHOICES = ("auto", "nvml", "gpm", "dcgm", "simulate")
 DEFAULT_OUTPUT = "profile_out"
 DEFAULT_DCGM_HOST = "127.0.0.1"
+SHORTEST_PERIOD_MS = 20
 
 
 class Settings:
@@ -19,6 +20,8 @@ class Settings:
         source: str = "auto",
         run_id: str = "",
         dcgm_host: str = DEFAULT_DCGM_HOST,
+        python: bool = False,
+        trace_steps: tuple[int, int] | None = None,
     ) -> None:
         self.output = output
         self.label = label
@@ -28,3 +31,5 @@ class Settings:
         self.source = source
         self.run_id = run_id
         self.dcgm_host = dcgm_host
+        self.python = python
+        self.trace_steps = trace_steps

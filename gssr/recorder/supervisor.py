@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Callable
 
+from gssr.recorder.contact import Contact
 from gssr.recorder.helper import Helper
 from gssr.recorder.job import ALL_SIGNALS, Job
 from gssr.recorder.relay import Relay
@@ -22,15 +23,18 @@ _TICK_S = 0.5
 
 class Supervisor:
     def __init__(self, command: list[str], settings: Settings) -> None:
-        self._job = Job(command)
+        contact = Contact(settings)
+        job = self._job = Job(command, contact.job_variables())
         self._relay = Relay(self._job)
         self._messages = Messages()
         self._recording: Recording | None = None
         try:
             self._job.release_descriptors()
-            from gssr.recorder.recording import Recording
+            from gssr.recorder.placement import find_placement
+            from gssr.recorder.recording import Recording, Subject
 
-            self._recording = Recording(self._job, settings, self._messages)
+            subject = Subject(job.pid, command, job.start_unix_s, job.start_monotonic)
+            self._recording = Recording(subject, settings, contact, find_placement(os.environ), self._messages)
         except Exception as error:
             self._give_up(error)
 

@@ -9,6 +9,10 @@ import time
 
 from gssr.recorder import channel
 from gssr.recorder.breadcrumb import Breadcrumb
+from gssr.recorder.cleanup import remove_stale_spools
+from gssr.recorder.contact import Contact
+from gssr.recorder.settings import Settings
+from gssr.recorder.traces import Traces
 from gssr.store.header import Header
 from gssr.store.schema import Kind
 
@@ -19,48 +23,107 @@ _FLUSH_S = 4.0
 _URGENT = (Kind.EXIT, Kind.SIGNAL, Kind.MAX_RUNTIME)
 
 
-def run(output: str, header: Header, rows: socket.socket, outbox: channel.Outbox, disk: Breadcrumb) -> None:
+def run(
+    settings: Settings, contact: Contact, header: Header, rows: socket.socket, outbox: channel.Outbox, disk: Breadcrumb
+) -> None:
+    disk.enter("create")
+    # Before the slow imports, so that it is there when the job looks.
+    traces = Traces(contact.traces)
     try:
-        _write(output, header, rows, outbox, disk)
+        _Writer(settings, contact, header, traces, outbox).run(rows, disk)
     except Exception as error:
         advice = "Choose another folder with -o." if not isinstance(error, ImportError) else "Reinstall gssr."
-        outbox.warn(f"cannot write to {output}: {_cause(error)}. The job goes on unrecorded. {advice}")
+        outbox.warn(f"cannot write to {settings.output}: {_cause(error)}. The job goes on unrecorded. {advice}")
         # h5py can crash on closing a file after a failed write.
         os._exit(EXPLAINED_FAILURE)
 
 
-def _write(output: str, header: Header, rows: socket.socket, outbox: channel.Outbox, disk: Breadcrumb) -> None:
-    # numpy would start a thread per core, and some parallel file systems refuse flock.
-    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", HDF5_USE_FILE_LOCKING="FALSE")
-    from pathlib import Path
+class _Writer:
+    def __init__(
+        self, settings: Settings, contact: Contact, header: Header, traces: Traces, outbox: channel.Outbox
+    ) -> None:
+        # numpy would start a thread per core, and some parallel file systems refuse flock.
+        os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", HDF5_USE_FILE_LOCKING="FALSE")
+        from pathlib import Path
 
-    from gssr.recorder.storage import why_it_may_vanish
-    from gssr.store.append import RunFileWriter, new_path
+        from gssr.recorder.follower import Follower
+        from gssr.recorder.storage import why_it_may_vanish
+        from gssr.recorder.workers import Workers
+        from gssr.store.append import RunFileWriter, new_path
 
-    disk.enter("create")
-    file = RunFileWriter(new_path(Path(output), header), header)
-    if (reason := why_it_may_vanish(output)) and not header.placement.local_rank:
-        outbox.warn(reason)
-    disk.leave()
-    # The first flush comes early, and at a random moment so that ranks do not all write at once.
-    due = time.monotonic() + 0.5 + os.urandom(1)[0] / 256
-    while True:
-        select.select([rows], [], [], max(0.0, due - time.monotonic()))
+        self._settings, self._traces, self._outbox, self._place = settings, traces, outbox, header.placement
+        self._path = new_path(Path(settings.output), header, contact.token)
+        self._file = RunFileWriter(self._path, header)
+        if (reason := why_it_may_vanish(settings.output)) and not header.placement.local_rank:
+            outbox.warn(reason)
+        remove_stale_spools(contact.spool)
+        self._workers = Workers(header.placement)
+        self._follower = Follower(contact.spool, outbox.start_monotonic, self._workers, self._file, self._warn)
+        self._follower.limit_s = settings.max_runtime_s or self._follower.limit_s
+        self._ended_at = 0.0
+
+    def run(self, rows: socket.socket, disk: Breadcrumb) -> None:
+        disk.leave()
+        # The first flush comes early, and at a random moment so that ranks do not all write at once.
+        due = time.monotonic() + 0.5 + os.urandom(1)[0] / 256
+        while True:
+            select.select([rows], [], [], max(0.0, due - time.monotonic()))
+            urgent, closing = self._receive(rows)
+            if closing or urgent or time.monotonic() >= due:
+                due = time.monotonic() + _FLUSH_S
+                self._follower.follow()
+                disk.enter("flush")
+                if closing or urgent:
+                    self._list_traces()
+                if closing:
+                    self._close()
+                    return
+                self._file.flush()
+                disk.leave()
+
+    def _receive(self, rows: socket.socket) -> tuple[bool, bool]:
+        """Whether to flush now, and whether to close."""
         closing = urgent = False
         for message in channel.drain(rows):
             closing |= message is None
             for table, row in message or ():
-                file.add(table, row)
-                urgent |= row.get("kind") in _URGENT
-                closing |= row.get("kind") == Kind.CLOSED
-        if closing or urgent or time.monotonic() >= due:
-            due = time.monotonic() + _FLUSH_S
-            disk.enter("flush")
-            file.flush()
-            if closing:
-                file.close()
-                return
-            disk.leave()
+                self._file.add(table, row)
+                self._workers.observe(table, row)
+                if table == "events":
+                    urgent |= row["kind"] in _URGENT
+                    closing |= row["kind"] == Kind.CLOSED
+                    self._ended_at = row["time"] if row["kind"] == Kind.EXIT else self._ended_at
+        return urgent, closing
+
+    def _list_traces(self) -> None:
+        for path in self._traces.new_paths(str(self._path.parent)):
+            self._event(Kind.TRACE, text=path)
+
+    def _close(self) -> None:
+        if self._ended_at and (text := self._unmet_request()):
+            self._event(Kind.WARNING, subject="script", text=text)
+            self._warn(f"{text}.")
+        self._file.close()
+        self._traces.remove_if_empty()
+
+    def _unmet_request(self) -> str | None:
+        if self._settings.python and not self._follower.heard:
+            return (
+                "--python heard from no Python process; the script needs Python 3.10 or later, "
+                "gssr's PYTHONPATH entry and, in a container, gssr inside that container"
+            )
+        if (steps := self._settings.trace_steps) and not self._traces.found:
+            return f"--trace-steps left no trace; the script has to take more than {steps[0]} steps and end in order"
+        return None
+
+    def _event(self, kind: Kind, **columns: str) -> None:
+        moment = min(self._ended_at or self._outbox.now(), self._follower.limit_s)
+        self._file.add("events", {"time": moment, "kind": kind.value, **columns})
+
+    def _warn(self, text: str) -> None:
+        """Of the script, which is the same on every rank."""
+        if not self._place.rank:
+            self._outbox.warn(text)
 
 
 def _cause(error: Exception) -> str:

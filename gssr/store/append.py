@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,28 +10,25 @@ import h5py
 import numpy as np
 
 from gssr.store.header import Header, to_attributes
+from gssr.store.naming import job_folder, new_token
+from gssr.store.naming import safe_name as safe_name
 from gssr.store.schema import FORMAT_NAME, FORMAT_VERSION, SOURCES, SUFFIX, TABLES, Kind, blank
 
 _CHUNK_ROWS = {"gpu": 256, "host": 256, "values": 256, "spans": 256}
 _SMALL_CHUNK_ROWS = 32
+#: Beyond this many, a text may be stored again, so that memory stays flat.
+_MOST_KNOWN_TEXTS = 30_000
 
 
-def safe_name(text: str) -> str:
-    """Users' text as part of a file name."""
-    return re.sub(r"[^\w.+-]+", "_", text).strip("._-").encode()[:60].decode(errors="ignore")
-
-
-def new_path(folder: Path, header: Header) -> Path:
-    """A name that no other launch takes, even one with the same host name, process id and clock."""
+def new_path(folder: Path, header: Header, token: str = "") -> Path:
     place = header.placement
     parts = [
         f"step{safe_name(place.step)}" if place.step else "",
         f"rank{place.rank}" if place.rank is not None else "",
         safe_name(place.node),
-        os.urandom(6).hex(),
+        token or new_token(),
     ]
-    job = safe_name(header.run_id or place.job or "") or "local"
-    return folder / job / ("_".join(filter(None, parts)) + SUFFIX)
+    return folder / job_folder(header.run_id or place.job or "") / ("_".join(filter(None, parts)) + SUFFIX)
 
 
 class RunFileWriter:
@@ -41,11 +36,14 @@ class RunFileWriter:
 
     def __init__(self, path: Path, header: Header) -> None:
         self._pending: dict[str, list[tuple[Any, ...]]] = {name: [] for name in TABLES}
+        self._packed: dict[str, list[Any]] = {name: [] for name in TABLES}
         self._blanks = {name: {c.name: blank(c.dtype) for c in columns} for name, columns in TABLES.items()}
         self._devices: dict[str, int] = {}
         self._frameworks: set[str] = set()
         self._text = bytearray()
         self._text_size = 0
+        #: By hash, since stacks are long.
+        self._known_texts: dict[tuple[int, int], tuple[int, int]] = {}
         path.parent.mkdir(parents=True, exist_ok=True)
         # A file killed before SWMR is on cannot be opened, so it gets its name only after that.
         draft = path.with_name(f".{path.name}.part")
@@ -96,11 +94,27 @@ class RunFileWriter:
         if table == "gpu":
             values["source"] = SOURCES.index(row["source"]) + 1
         if text := row.get("text"):
-            encoded = _encode(text)
-            values.update(text_start=self._text_size + len(self._text), text_length=len(encoded))
-            self._text += encoded
+            values["text_start"], values["text_length"] = self.known_text(text) or self.store_text(text)
         cells = (values.get(name, empty) for name, empty in self._blanks[table].items())
         self._pending[table].append(tuple(_encode(cell) if isinstance(cell, str) else cell for cell in cells))
+
+    def add_rows(self, table: str, rows: list[tuple[Any, ...]]) -> None:
+        """Queue rows that have every column, in order."""
+        if rows:
+            with np.errstate(over="ignore"):
+                self._packed[table].append(np.array(rows, self._tables[table].dtype))
+
+    def known_text(self, text: str) -> tuple[int, int] | None:
+        """Its start and length, if it is stored."""
+        return self._known_texts.get((hash(text), len(text)))
+
+    def store_text(self, text: str) -> tuple[int, int]:
+        if len(self._known_texts) >= _MOST_KNOWN_TEXTS:
+            self._known_texts.clear()
+        encoded = _encode(text)
+        place = self._known_texts[hash(text), len(text)] = (self._text_size + len(self._text), len(encoded))
+        self._text += encoded
+        return place
 
     def flush(self) -> None:
         # Text and devices go first, so that a kill leaves no row that points at nothing.
@@ -109,10 +123,11 @@ class RunFileWriter:
             self._text_size += len(self._text)
             self._text.clear()
         for name, rows in self._pending.items():
-            if rows:
-                with np.errstate(over="ignore"):
-                    self.extend(name, np.array(rows, self._tables[name].dtype))
-                rows.clear()
+            self.add_rows(name, rows)
+            rows.clear()
+            if parts := self._packed[name]:
+                self.extend(name, parts[0] if len(parts) == 1 else np.concatenate(parts))
+                parts.clear()
 
     def extend(self, table: str, rows: "np.ndarray[Any, Any]") -> None:
         """Write rows that are already in the table's own type."""

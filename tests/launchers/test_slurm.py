@@ -207,6 +207,8 @@ def test_requeued_job_is_two_runs(slurm, shell):
     slurm(
         """
         sbatch --requeue --gpus=1 job.sh
+        until grep -qs REQUEUE slurm-1.out; do sleep 0.2; done
+        sleep 3  # a node refuses a job in the second in which it was killed there
         until [ -e done ]; do scontrol update JobId=1 StartTime=now 2>/dev/null || true; sleep 0.5; done
         """
     )

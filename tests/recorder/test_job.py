@@ -36,7 +36,8 @@ def test_standard_streams(shell, driver):
     assert (done.stdout, done.stderr) == (data, b"to-stderr\n")
 
 
-SHOW_STATE = "env -0 | sort -z; ls /proc/self/fd; ulimit -a; pwd; grep -E '^(Sig(Blk|Ign)|Umask)' /proc/self/status"
+SHOW_STATE = """env -0 | grep -zv ^GSSR_ | sort -z; ls /proc/self/fd; ulimit -a; pwd
+grep -E '^(Sig(Blk|Ign)|Umask)' /proc/self/status"""
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,9 @@ class _Process:
 
 
 class ProcessTree:
-    def __init__(self, root: int) -> None:
+    def __init__(self, root: int, recorder_pid: int | None = None) -> None:
+        """With `recorder_pid`, the root is older than the recording and has gssr's own processes below it."""
+        self._recorder_pid = recorder_pid
         # Two files stay open for each process.
         with contextlib.suppress(ValueError, OSError):
             hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -126,7 +128,7 @@ class ProcessTree:
         for process in processes:
             busiest_s = max(busiest_s, process.busiest_thread_s(busiest_s))
         first, self._read_at = self._read_at is None, now
-        if not processes or (first and now > _LATE_START_S):
+        if not processes or (first and (now > _LATE_START_S or self._recorder_pid)):
             return {}
         values = {name: rise / elapsed for name, rise in rises.items()}
         values["busiest_thread"] = min(1.0, busiest_s / elapsed)
@@ -164,7 +166,7 @@ class ProcessTree:
         parents = list(self._processes)
         while parents:
             for pid in children.pop(parent := parents.pop(), []):
-                if pid not in self._processes:
+                if pid not in self._processes and pid != self._recorder_pid:
                     self._processes[pid] = _Process(pid)
                     self._processes[pid].parent = parent
                     parents.append(pid)

@@ -1,0 +1,6 @@
+"""What runs inside the user's process. It imports only the standard library, and little of that."""
+
+#: The variables through which a recording reaches the job's processes.
+SPOOL = "GSSR_SPOOL"
+TRACE_DIR = "GSSR_TRACE_DIR"
+TRACE_STEPS = "GSSR_TRACE_STEPS"

@@ -1,0 +1,97 @@
+"""gssr.log, config, step and phase. They never block or raise, and do nothing without a recording."""
+
+from __future__ import annotations
+
+from time import monotonic
+
+from gssr.workload import session
+from gssr.workload.convert import to_name, to_number, to_plain
+from gssr.workload.wrapping import compiling, in_phase
+
+TYPE_CHECKING = False  # importing `typing` would take longer than all the rest
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any, TypeVar
+
+    Function = TypeVar("Function", bound=Callable[..., Any])
+
+_LARGEST_STEP = 2**63 - 1
+
+
+def log(values: Mapping[str, Any] | None = None, /, *, step: Any = None, **named: Any) -> None:
+    """Record numbers by name, as in `gssr.log(loss=loss, step=10)` or `gssr.log({"train/loss": loss})`.
+
+    Each is a Python, NumPy or framework scalar; one on a GPU synchronises, as `.item()` does.
+    `step` defaults to the number of steps that this process has taken.
+    """
+    if compiling() or (current := session.current) is None:
+        return
+    if values is not None:
+        try:
+            named = {to_name(name): value for name, value in values.items()} | named
+        except Exception:
+            current.note(f"gssr.log takes keywords or a mapping, and was given a {type(values).__name__}")
+        step = named.pop("step", None) if step is None else step
+    if step is None:
+        step = current.steps_taken or -1
+    elif type(step) is not int or not 0 <= step <= _LARGEST_STEP:
+        number = to_number(step)
+        step = int(number) if number is not None and 0 <= number < _LARGEST_STEP else -1
+    now, queue = monotonic(), current.values
+    for name, value in named.items():
+        if (number := value if type(value) is float else to_number(value)) is None:
+            current.note(f"gssr.log left out {to_name(name)}, which was not a single number")
+            continue
+        if len(queue) == queue.maxlen:
+            current.dropped["value"] += 1
+        queue.append((now, step, number, name if type(name) is str else to_name(name)))
+    current.wake()
+
+
+def config(settings: Mapping[str, Any] | object) -> None:
+    """Record hyperparameters: a mapping, an argparse namespace or a dataclass.
+
+    What JSON cannot hold is turned to text, and what looks like a secret is masked.
+    """
+    if compiling() or (current := session.current) is None:
+        return
+    if isinstance(plain := to_plain(settings), dict):
+        current.configure(plain)
+    else:
+        current.note(f"gssr.config takes a mapping, and was given a {type(settings).__name__}")
+
+
+def step() -> None:
+    """Mark the end of a training step."""
+    if not compiling() and (current := session.current) is not None:
+        current.marked_step()
+
+
+def phase(name: str) -> Phase:
+    """Name a part of the run: `with gssr.phase("eval"):`, or `@gssr.phase("eval")` on a function. Phases nest."""
+    if compiling():
+        import contextlib
+
+        # torch.compile gives up a whole function over a graph break inside any other context manager.
+        return contextlib.nullcontext()  # type: ignore[return-value]
+    if type(name) is not str and callable(name) and hasattr(name, "__name__"):
+        return Phase(name.__name__)(name)  # type: ignore[return-value]  # a decorator without its brackets
+    return Phase(name)
+
+
+class Phase:
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        if not compiling() and (current := session.current) is not None:
+            current.begin(self, self._name)
+
+    def __exit__(self, *error: object) -> None:
+        if not compiling() and (current := session.current) is not None:
+            current.end(self)
+
+    def __call__(self, function: Function) -> Function:
+        return in_phase(function, self._name, session.begin, session.end)
