@@ -13,7 +13,7 @@ from gssr.importers.keeping import Batch
 from gssr.importers.options import ImportOptions, UnreadableImport
 from gssr.importers.source import Source
 from gssr.importers.text.dialect import Dialect, Field, Layout
-from gssr.importers.text.lines import find_header
+from gssr.importers.text.lines import blocks_within, find_header
 from gssr.importers.text.log import Log
 from gssr.importers.text.recordings import recordings_of
 from gssr.metrics import SATURATION_METRICS
@@ -107,7 +107,7 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def read(path: Path, options: ImportOptions) -> list[RunFile]:
     source = Source(path)
-    if not (found := find_header(source, [Record()], _HEADER_BYTES)):
+    if not (found := find_header(blocks_within(source, _HEADER_BYTES), [Record()])):
         raise UnreadableImport(path, "its header is not whole, as when a job is killed early", "Do without that node.")
     meta = header_of(path)
     own_window = (options.window[0] - meta.header.start_unix_s, options.window[1] - meta.header.start_unix_s)

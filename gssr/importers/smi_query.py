@@ -94,6 +94,10 @@ class Query(Dialect):
         notes = [f"Columns that nvidia-smi names otherwise were read: {', '.join(guessed)}."] * bool(guessed)
         if any(field and field.unit == "mb" for _, field in found):
             notes.append("Memory is headed MB, and taken as MiB, which is what nvidia-smi gives.")
+        if odd := [
+            f"`{n}`" for n, plain, (_, field) in zip(names, is_plain, found, strict=True) if plain and not field
+        ]:
+            notes.append(f"Columns in a unit that gssr does not know were left out: {', '.join(odd)}.")
         fields = [field._replace(unit="mib") if field and field.unit == "mb" else field for _, field in found]
         return Layout(tuple(fields), tuple(notes))
 
@@ -115,7 +119,7 @@ def _column(cell: str) -> tuple[str, Field | None]:
     if not (match := _CELL.fullmatch(cell)):
         return "", None
     words = re.findall("[a-z0-9]+|%", re.sub("(?<=[a-z]{3})(?=[A-Z][a-z])", " ", match[1]).lower())
-    unit = (match[2] or "").strip().lower()
+    unit = (match[2] or "").replace(" ", "").lower()
     if len(words) > 1 and (words[-1] in UNITS or words[-1] in _UNIT_WORDS or words[-1] in _TIME_WORDS):
         unit = words.pop()
     unit, phrase = _UNIT_WORDS.get(unit, unit), " ".join(words)

@@ -32,8 +32,9 @@ _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class Source:
-    def __init__(self, path: Path, most_bytes: int = MOST_BYTES) -> None:
-        self.path = path
+    def __init__(self, path: Path, most_bytes: int = MOST_BYTES, stored: Path | None = None) -> None:
+        """`stored` is where to read, if that is a copy of some of `path`."""
+        self.path, self._stored = path, stored or path
         self._most_bytes = most_bytes
         #: How many unpacked bytes were read so far.
         self.size = 0
@@ -42,11 +43,11 @@ class Source:
 
     def unpacked(self) -> Iterator[bytes]:
         self.size = 0
-        with self.path.open("rb") as file:
+        with self._stored.open("rb") as file:
             magic = file.read(6)
         unpack = next((unpack for mark, unpack in _UNPACKERS.items() if magic.startswith(mark)), None)
-        self._check_size(self.path.stat().st_size)
-        with unpack(self.path) if unpack else self.path.open("rb") as stream:
+        self._check_size(self._stored.stat().st_size)
+        with unpack(self._stored) if unpack else self._stored.open("rb") as stream:
             while block := self._read(stream):
                 self.size += len(block)
                 self._check_size(self.size)

@@ -21,6 +21,10 @@ from tests.support.foreign import MIB, QUERY_COLUMNS, ROUNDS, SMI, TEXTS, UTIL, 
 READINGS = "utilization.gpu,memory.used,power.draw"
 
 
+def headless(text):
+    return re.sub("(?m)^(#|ID).*\n", "", text)
+
+
 def said(run, words):
     return any(words in note for note in run.notes)
 
@@ -81,6 +85,9 @@ def test_units(read, head, cell, metric, value):
     ("text", "cause", "way_out"),
     [
         (query(header=False), "no header", "--columns"),
+        (headless(dmon()), "no header", "--columns gpu,pwr"),
+        (headless(dcgmi()), "no header", "--columns entity,"),
+        (query(time="%m/%d/%Y %H:%M"), "have one time", "--interval SECONDS"),
         (query(f"index,{READINGS}"), "no times", "--interval SECONDS"),
         (dmon(timed=False), "no times", "--interval SECONDS"),
         (dcgmi(), "no times", "--interval SECONDS"),
@@ -106,6 +113,9 @@ def test_the_ways_out_work(read):
     assert_whole(read(query(time="%Y-%m-%d"), interval=1), SMI)
     fractions = re.sub(r"(\d\d) %", r"0.\1", query())
     assert_whole(read(fractions, columns=QUERY_COLUMNS.replace(".gpu", ".gpu [fraction]")), SMI)
+    assert_whole(read(query(time="%m/%d/%Y %H:%M"), interval=1), SMI)
+    assert_whole(read(headless(dmon()), columns="gpu,pwr,gtemp,mtemp,sm,mem,fb"), SMI)
+    assert_whole(read(headless(dcgmi()), columns="entity,GPUTL,SMACT,-,FBUSD,POWER", interval=1), TEXTS["dcgmi"][2])
     assert read(dcgmi(), interval=0.1).duration_s == pytest.approx(ROUNDS / 10)
 
 
@@ -147,6 +157,24 @@ def test_a_file_per_node_makes_one_run(shell):
     assert [(gpu["host"], gpu["index"]) for gpu in run["gpus"]] == [("n1", 0), ("n1", 1), ("n2", 0), ("n2", 1)]
     assert run["score"] == pytest.approx(UTIL.mean() / 100)
     assert "upper bound" in shell.report("logs/n1.csv", "logs/n2.log.gz")
+
+
+@pytest.mark.parametrize(("label", "node"), [(" {}: ", "task{}"), ("nid00{}: ", "nid00{}")])
+@pytest.mark.parametrize("name", ["query", "dmon_untimed", "dcgmi"])
+def test_nodes_that_share_a_file_go_by_their_labels(tmp_path, name, label, node):
+    text, _, metrics = TEXTS[name]
+    lines = [label.format(rank) + line for line in text.splitlines(keepends=True) for rank in (0, 1)]
+    (tmp_path / "slurm.out").write_text("".join([*lines, "srun: error: Job step aborted\n"]))
+    (run,) = analyze(tmp_path, interval=1).runs
+    assert_whole(run, metrics, [0, 1, 0, 1])
+    assert [gpu.host for gpu in run.gpus] == [node.format(rank) for rank in (0, 0, 1, 1)]
+
+
+def test_what_is_left_out_is_said(read):
+    assert said(read(query().replace("[MiB]", "[pages]")), "`memory.used [pages]`")
+    run = read(query() + query(f"index,{READINGS}"))
+    assert_whole(run, SMI)
+    assert said(run, "lack the others' time column were left out: 60")
 
 
 def test_logs_of_different_days_are_different_runs(tmp_path):

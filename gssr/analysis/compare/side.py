@@ -55,7 +55,7 @@ class Side:
         bins, middles = self.bins(metric), (self.run.edges[:-1] + self.run.edges[1:]) / 2
         bins = bins[(middles > self.window[0]) & (middles < self.window[1]) & ~np.isnan(bins)]
         # The figure also counts GPUs that are known to be idle, which have no bins.
-        return Estimate(value, errors_of(bins * (value / bins.mean() if bins.any() else 1.0), np.mean))
+        return Estimate(float(value), errors_of(bins * (value / bins.mean() if bins.any() else 1.0), np.mean))
 
     @cached_property
     def steps(self) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """Telling a log's headers, rows and other lines apart, and cutting them into cells."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gssr.importers.source import Source
@@ -73,9 +73,9 @@ class Splitter:
         return match[1] if whole_line else match[1].replace(self.separator, QUOTED_SEPARATOR)
 
 
-def find_header(source: Source, dialects: Sequence[Dialect], most_bytes: int) -> tuple[Splitter, Layout] | None:
-    """The first one that has readings, within about that much text."""
-    for block in blocks_within(source, most_bytes):
+def find_header(blocks: Iterable[bytes], dialects: Sequence[Dialect]) -> tuple[Splitter, Layout] | None:
+    """The first one that has readings."""
+    for block in blocks:
         lowered = block.lower()
         if not (hinted := [dialect for dialect in dialects if dialect.hint.search(lowered)]):
             continue

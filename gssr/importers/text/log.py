@@ -54,6 +54,8 @@ class Log:
             yield f"Damaged rows were left out: {table.damaged}."
         if table.timeless.count and self.clock:
             yield f"Rows with a damaged time were left out: {table.timeless}."
+        if table.untimed.count and self.clock is table.clock:
+            yield f"Rows that lack the others' time column were left out: {table.untimed}."
         if table.source.cut_short:
             yield "The packed file is cut short; it was read up to the cut."
         elif table.cut_last_line:
@@ -84,7 +86,7 @@ class Log:
     def _add(self, batch: Batch, last: bool) -> None:
         if not self._started:
             self._check_shares(batch)
-            if "time" in batch and (self.table.clock.kind or not self.options.interval_s):
+            if "time" in batch and (_tells_time(batch["time"]) or not self.options.interval_s):
                 self.clock = self.table.clock
         if self.clock is self.table.clock:
             batch = self._with_times(batch, self.clock.straighten(batch.get("time", batch["line"] * np.nan)))
@@ -169,6 +171,11 @@ class Log:
             cause = f"no row fits the columns, as in line {table.damaged.first_line:,} {table.damaged.first_text}"
             return UnreadableImport(self.path, cause.rstrip(), _NAME_COLUMNS)
         return UnreadableImport(self.path, "the log has no samples", "Check that its tool ran for a while.")
+
+
+def _tells_time(times: Floats) -> bool:
+    """Not if all rows have the same, as after a spreadsheet saved a short log without its seconds."""
+    return len(np.unique(times[~np.isnan(times)])) > 1
 
 
 def _first_start(rows: Batch) -> float:

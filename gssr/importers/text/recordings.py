@@ -16,7 +16,10 @@ _PHANTOM_ROWS, _MANY_ROWS = 2, 10
 _ACTIVITY = ("gpu_util", "sm_active", "gr_active")
 
 
-def recordings_of(log: Log) -> list[RunFile]:
+def recordings_of(log: Log, node: str = "") -> list[RunFile]:
+    """`node` is the host of the rows that name none."""
+    for each in log.roster.gpus:
+        each.host = each.host or node
     gpus, notes = _real_gpus(log)
     if not log.options.window[0] > -np.inf and not any(_has(log, gpu, GPU_METRICS) for gpu in gpus):
         raise UnreadableImport(log.path, "every reading in it is blank", "Check that the GPU supports those fields.")

@@ -41,6 +41,8 @@ class Table:
         self.layouts = [layout]
         #: Rows that are damaged, rows whose time is, and lines that tell of an error.
         self.damaged, self.timeless, self.errors = Skipped(), Skipped(), Skipped()
+        #: Rows under a header that has no time.
+        self.untimed = Skipped()
         self.cut_last_line = False
         self._by_width = {len(layout.fields): 0}
         self._shapes = Memo(splitter.shape)
@@ -76,7 +78,9 @@ class Table:
             self._recent = [lines[i] for i in at[-_RECENT_ROWS:]]
             part, sound = self._cells.read([lines[i] for i in at.tolist()], take(shape, at), its_layout)
             bad[at[~sound]] = True
-            if "time" in part and len(timeless := at[sound & np.isnan(part["time"])]):
+            if "time" not in part:
+                self.untimed.add(common["line"][at])
+            elif len(timeless := at[sound & np.isnan(part["time"])]):
                 self.timeless.add(common["line"][timeless], lines[timeless[0]])
             if sound.any():
                 parts.append(take(part | take(common, at), sound))

@@ -66,16 +66,28 @@ def _phases(rows: Rows, text: bytes) -> list[tuple[str, float, float]]:
 
 def _nested(slices: list[Slice]) -> list[list[Slice]]:
     """What overlaps, as the phases of two coroutines do, gets a lane of its own."""
-    lanes: list[tuple[list[Slice], list[int]]] = []
-    for name, start, end in sorted(slices, key=lambda each: (each.start_us, -each.end_us)):
-        spare: tuple[list[Slice], list[int]] = ([], [])
-        for placed, ends in (*lanes, spare):
-            first = max(start, placed[-1].start_us) if placed else start
-            while ends and (ends[-1] <= first or ends[-1] <= start + _SLACK_US < end):
-                first = max(first, ends.pop())
-            if not ends or end <= ends[-1] + _SLACK_US:
-                ends.append(max(first, min([end, *ends[-1:]])))
-                placed.append(Slice(name, first, ends[-1]))
+    lanes: list[_Lane] = []
+    for each in sorted(slices, key=lambda each: (each.start_us, -each.end_us)):
+        if not any(lane.take(each) for lane in lanes):
+            lanes.append(_Lane(each))
+    return [lane.slices for lane in lanes]
+
+
+class _Lane:
+    def __init__(self, first: Slice) -> None:
+        self.slices = [first]
+        #: The positions of those that the next may lie within, the outermost first.
+        self._open = [0]
+
+    def take(self, new: Slice) -> bool:
+        while self._open:
+            last = self.slices[self._open[-1]]
+            if last.end_us > new.start_us + _SLACK_US:
+                if new.end_us > last.end_us + _SLACK_US:
+                    return False
+                new = new._replace(end_us=min(new.end_us, last.end_us))
                 break
-        lanes += [spare] * bool(spare[0])
-    return [placed for placed, _ in lanes]
+            self.slices[self._open.pop()] = last._replace(end_us=min(last.end_us, new.start_us))
+        self._open.append(len(self.slices))
+        self.slices.append(new)
+        return True

@@ -1,0 +1,133 @@
+"""`gssr compare`, through the installed command."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.support import foreign
+from tests.support.command import pdf_text
+from tests.support.pairs import step_rows
+from tests.support.scripts import add_rows
+from tests.support.synthetic import write_rank
+
+BUSY = {"sm_active": 0.8, "gpu_util": 0.99, "power_w": 500.0}
+
+
+@pytest.fixture
+def make(shell):
+    def make(name, metrics=BUSY, step_s=None, gpus=1, seconds=100.0, label=None, **more):
+        header = {"label": label or name, **more.pop("header", {})}
+        path = write_rank(shell.folder / name, dict.fromkeys(range(gpus), metrics), seconds, header=header, **more)
+        if step_s:
+            lengths = step_s * np.random.default_rng(len(name)).normal(1, 0.02, int(seconds / step_s) - 1)
+            add_rows(path, spans=[step_rows(lengths)])
+
+    return make
+
+
+def compared(shell, *options, status=0):
+    return json.loads(shell.gssr("compare", "old", "new", "--json", "-", *options, status=status).stdout)
+
+
+def test_slower_steps_fail_the_gate_whatever_the_score(shell, make):
+    make("old", step_s=0.5)
+    make("new", BUSY | {"sm_active": 0.9}, step_s=0.6)
+    result = compared(shell, "--fail-if-slower", "5", status=1)
+    assert (result["verdict"], result["decided_by"], result["gate"]["failed"]) == ("worse", "step_time_s", True)
+    time, energy, score = (result["measures"][name] for name in ("step_time_s", "energy_per_step_j", "score"))
+    assert (time["baseline"], time["candidate"]) == pytest.approx((0.5, 0.6), rel=0.01)
+    assert 0.15 < time["interval"][0] < 0.2 < time["interval"][1] < 0.25
+    assert (energy["baseline"], energy["candidate"]) == pytest.approx((250, 300), rel=0.01)
+    assert (score["change"], score["verdict"]) == (pytest.approx(0.1), "better")
+    assert "Passed: the step time rose by" in shell.gssr("compare", "old", "new", "--fail-if-slower", "25%").stdout
+    assert "Better: a step took" in shell.gssr("compare", "new", "old", "--fail-if-slower", "0").stdout
+
+
+def test_without_step_times_in_both_the_score_decides(shell, make):
+    make("old", step_s=0.5)
+    make("new", {name: lambda t, level=level: level * ((t + 5) % 10 > 3) for name, level in BUSY.items()})
+    done = shell.gssr("compare", "old", "new", "--fail-if-slower", "5", "--json", "out.json", status=1)
+    result = json.loads((shell.folder / "out.json").read_text())
+    assert (result["verdict"], result["decided_by"]) == ("worse", "score") and "the score fell by" in done.stderr
+    assert [finding["kind"] for finding in result["findings"]["came"]] == ["input_stall"]
+    assert "Came      GPUs" in done.stdout and "candidate has no step times" in done.stdout
+    assert "Went      GPUs" in shell.gssr("compare", "new", "old").stdout
+
+
+def test_start_up_and_noise_are_no_clear_difference(shell, make):
+    make("old")
+    make("new", {name: lambda t, level=level: 0.995 * level * (t > 30) for name, level in BUSY.items()})
+    result = compared(shell, "--fail-if-slower", "0")
+    assert (result["verdict"], result["clear"], result["gate"]["failed"]) == ("no clear difference", False, False)
+    assert result["candidate"]["ledger"]["startup"] == pytest.approx(0.3, abs=0.01)
+
+
+def test_a_candidate_that_left_its_gpu_idle_fails(shell, make):
+    make("old")
+    make("new", dict.fromkeys(BUSY, 0.0))
+    result = compared(shell, "--fail-if-slower", "5", status=1)
+    assert (result["steady"], result["gate"]["slower_by"]) == (False, 1)
+
+
+def test_runs_that_cannot_tell_do_not_pass_the_gate(shell, make):
+    make("old", seconds=2.0)
+    make("new", BUSY | {"sm_active": 0.4}, seconds=2.0)
+    result = compared(shell)
+    assert (result["verdict"], result["measures"]["score"]["interval"]) == ("cannot tell", None)
+    assert "too short" in shell.gssr("compare", "old", "new", "--fail-if-slower", "5", status=2).stderr
+
+
+def test_runs_without_gpus_go_by_their_steps_or_not_at_all(shell, make):
+    make("old", gpus=0, step_s=1.0)
+    make("new", gpus=0, step_s=0.5)
+    make("bare", gpus=0)
+    assert compared(shell, "--report")["verdict"] == "better"
+    assert "share neither" in shell.gssr("compare", "bare", "bare", "--report").stdout
+    assert len(list(shell.folder.glob("gssr_compare_*.pdf"))) == 2
+
+
+def test_scores_are_compared_on_a_metric_that_both_have(shell, make):
+    make("old", BUSY | {"sm_active": 0.3}, gpus=2)
+    make("new", {"gpu_util": 0.99})
+    result = compared(shell, "-o", "mixed.pdf")
+    assert (result["score_basis"], result["verdict"]) == ("gpu_util", "no clear difference")
+    assert result["findings"]["went"] == []
+    assert all(words in " ".join(result["notes"]) for words in ("2 GPUs and the candidate 1", "not like for like"))
+
+
+def test_one_of_several_runs_has_to_be_picked(shell, make):
+    for step, (label, level) in enumerate({"fp32": 0.4, "bf16": 0.8}.items()):
+        make("all", BUSY | {"sm_active": level}, label=label, start=200.0 * step, step=str(step))
+    message = shell.gssr("compare", "all", "all", status=2).stderr
+    assert "holds 2 runs" in message and "@1  fp32" in message and "--baseline-run @2" in message
+    assert "Better" in shell.gssr("compare", "all", "all", "--baseline-run", "fp32", "--candidate-run", "@-1").stdout
+    assert "Worse" in shell.gssr("compare", "all", "all", "--baseline-run", "7.1", "--candidate-run", "@1").stdout
+
+
+def test_logs_are_read_with_the_options_of_analyze(shell):
+    for name in ("old", "new"):
+        (shell.folder / name).write_text(foreign.dcgmi())
+    score = compared(shell, "--interval", "1", "--gpus", "1")["measures"]["score"]
+    assert (score["baseline"], score["change"]) == (pytest.approx(foreign.SM[:, 1].mean(), abs=0.02), 0)
+
+
+def test_the_pdf_keeps_text_as_text_and_replaces_only_itself(shell, make):
+    make("old", step_s=0.5, label="<b>$x$ & 中", header={"requested_source": "simulate"})
+    make("new", BUSY | {"sm_active": 0.3}, step_s=0.4)
+    for _ in range(2):
+        shell.gssr("compare", "old", "new", "--report", "-o", "reports", "--fail-if-slower", "5")
+    (path,) = (shell.folder / "reports").iterdir()
+    for words in ("<b>$x$ & \\u4e2d → new", "SIMULATED", "Better: a step took", "Gate: Passed", "Came", "working 80"):
+        assert words in pdf_text(path)
+    (shell.folder / "mine.pdf").write_text("mine")
+    assert "add -f" in shell.gssr("compare", "old", "new", "-o", "mine.pdf", status=2).stderr
+    assert (shell.folder / "mine.pdf").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(["a"], "CANDIDATE"), (["a", "b"], "a does not exist"), (["a", "b", "--fail-if-slower", "nan"], "no percentage")],
+)
+def test_bad_usage(shell, arguments, words):
+    assert words in shell.gssr("compare", *arguments, status=2).stderr
