@@ -60,7 +60,7 @@ def find(case: Case) -> Finding | None:
         if changes
         else " Nothing else that was recorded changed with it."
     )
-    suspect = changes[0][0] if changes else "tensor_active"
+    suspect = next((name for name, _ in changes if name != "gpu_util"), "tensor_active")
     return Finding(
         "slowdown",
         "The job slowed down and stayed slow",
