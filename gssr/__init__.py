@@ -10,6 +10,7 @@ __version__ = "1.0.0"
 #: __init__.pyi repeats them for type checkers.
 _PUBLIC = {
     "GssrError": "gssr.errors",
+    "analyze": "gssr.api.analyze",
     "config": "gssr.workload.api",
     "load": "gssr.api.load",
     "log": "gssr.workload.api",

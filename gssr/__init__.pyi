@@ -1,3 +1,4 @@
+from gssr.api.analyze import analyze as analyze
 from gssr.api.load import load as load
 from gssr.api.record import record as record
 from gssr.errors import GssrError as GssrError
