@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import foreign
-from tests.support.command import pdf_text
+from tests.support.command import PYTHON, pdf_text
 from tests.support.pairs import step_rows
 from tests.support.scripts import add_rows
 from tests.support.synthetic import write_rank
@@ -76,6 +76,14 @@ def test_runs_that_cannot_tell_do_not_pass_the_gate(shell, make):
     result = compared(shell)
     assert (result["verdict"], result["measures"]["score"]["interval"]) == ("cannot tell", None)
     assert "too short" in shell.gssr("compare", "old", "new", "--fail-if-slower", "5", status=2).stderr
+
+
+def test_a_recorded_script_that_got_slower(shell):
+    script = "import gssr, sys, time\nfor _ in range(40): time.sleep(float(sys.argv[1])); gssr.step()"
+    for name, seconds in (("old", "0.01"), ("new", "0.05")):
+        shell.gssr("profile", "-o", name, "--", PYTHON, "-c", script, seconds)
+    median = compared(shell, "--fail-if-slower", "5", status=1)["measures"]["median_step_time_s"]
+    assert 0.01 <= median["baseline"] < 0.05 <= median["candidate"]
 
 
 def test_runs_without_gpus_go_by_their_steps_or_not_at_all(shell, make):

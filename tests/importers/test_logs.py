@@ -201,6 +201,12 @@ def test_a_long_log_is_averaged_and_a_part_of_it_is_not(tmp_path):
     assert part.score.value == pytest.approx(UTIL[5:11].mean() / 100) and not said(part, "averaged")
 
 
+@pytest.mark.parametrize(("row", "rows"), [("1,H200,{},5\n", 100), ("{0},gpu {0},0,5\n", 100_001)])
+def test_a_naming_column_that_changes_in_every_row_is_refused(read, row, rows):
+    with pytest.raises(GssrError, match="--columns"):
+        read("timestamp,name,index,utilization.gpu\n" + "".join(map(row.format, range(rows))))
+
+
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (path := tmp_path / "log").open("w") as file:
         file.write(query())

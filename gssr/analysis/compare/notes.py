@@ -35,7 +35,7 @@ def _hardware(baseline: Side, candidate: Side) -> Iterator[str]:
 def _of_one(name: str, side: Side) -> Iterator[str]:
     run = side.run
     if run.diagnosis.post_mortem:
-        yield f"The {name} ended badly ({run.diagnosis.post_mortem.outcome}); only the time before counts."
+        yield f"The {name} ended badly ({run.diagnosis.post_mortem.outcome}), which the verdict does not weigh."
     if run.missing_ranks:
         yield f"The {name} lacks the files of {count(sum(map(len, run.missing_ranks)), 'rank')}."
     if run.coverage is not None and run.coverage < _FULL:

@@ -16,6 +16,8 @@ from gssr.importers.text.rounds import Rounds, count_rounds
 from gssr.importers.text.table import Table
 
 _BATCH_CELLS = 2_000_000
+#: Each is kept, so a column that changes in every row would fill the memory.
+_MOST_TEXTS = 100_000
 _NAME_COLUMNS = "Name the columns with --columns, in nvidia-smi's names and with - for one to pass over."
 
 
@@ -75,6 +77,9 @@ class Log:
         """Large ones, as rows are put in order only within each; and whether it is the last."""
         waiting: list[Batch] = []
         for batch in self.table.batches():
+            if len(self.table.texts) > _MOST_TEXTS:
+                cause = f"the columns that name its GPUs hold over {_MOST_TEXTS:,} different texts"
+                raise UnreadableImport(self.path, cause, _NAME_COLUMNS)
             if size(batch := self.dialect.refine(batch, self.table.texts)):
                 if sum(size(each) * len(each) for each in waiting) > _BATCH_CELLS:
                     whole, waiting = join(waiting), []
