@@ -6,18 +6,20 @@ import sys
 from gssr import __version__
 from gssr.errors import GssrError
 
-_COMMANDS = ("profile", "analyze", "compare", "doctor", "demo")
+_COMMANDS = ("profile", "analyze", "compare", "dashboard", "serve", "doctor", "demo")
 _HELP = """\
 usage: gssr COMMAND [OPTIONS]
 
 gssr records how much of a job's GPU time did work.
 
 commands:
-  profile   run a command and record its GPUs
-  analyze   sum up recordings, as text, JSON or a PDF report
-  compare   say whether a change made a run faster
-  doctor    say what this machine or container can record
-  demo      record a short simulated job and write its report
+  profile     run a command and record its GPUs
+  analyze     sum up recordings, as text, JSON, a PDF or a web page
+  compare     say whether a change made a run faster
+  dashboard   watch a running job, or this machine's GPUs, in the terminal
+  serve       watch runs in a browser, and give Prometheus their metrics
+  doctor      say what this machine or container can record
+  demo        record a short simulated job and write its report
 
 options:
   -h, --help   show this help; `gssr COMMAND --help` shows a command's

@@ -1,0 +1,43 @@
+"""The report's analysis, of a run that may still be going."""
+
+import os
+from dataclasses import dataclass, field, replace
+
+from gssr.analysis.result import Run
+from gssr.analysis.summary import DamagedSamples, summarise
+from gssr.analysis.verdict import write_verdict
+from gssr.live.feed import State
+from gssr.live.now import RunNow
+from gssr.report import headline
+
+
+@dataclass(frozen=True)
+class Review:
+    #: What it was made from; see `stage`.
+    stage: tuple[State, int]
+    verdict: str
+    score: str = ""
+    #: None if the analysis failed, or was let go to save memory.
+    run: Run | None = None
+    failed: bool = False
+    #: Tells it from every other, also from those of an earlier server that a browser still shows.
+    serial: str = field(default_factory=lambda: os.urandom(8).hex())
+
+
+def stage(now: RunNow) -> tuple[State, int]:
+    """A review of a run that has ended holds until this changes."""
+    return now.state, sum(1 + file.closed for file in now.files.files) if now.state == State.ENDED else 0
+
+
+def review(now: RunNow) -> Review:
+    try:
+        run = summarise(now.files)
+    except DamagedSamples as damage:
+        return Review(stage(now), f"The run cannot be analysed: {damage.errors[0]}.", failed=True)
+    if now.may_run_on:
+        # One rank's end is not the job's, and the views name the silent ranks themselves.
+        end = run.diagnosis.post_mortem
+        diagnosis = replace(run.diagnosis, post_mortem=end if end and end.outcome == "hung" else None)
+        run.diagnosis = replace(diagnosis, verdict=write_verdict(run, diagnosis))
+        run.notes = [note for note in run.notes if not note.startswith("Incomplete:")]
+    return Review(stage(now), run.diagnosis.verdict, headline.score(run)[0], run)

@@ -1,0 +1,84 @@
+"""The GPUs to show: as they are now or, of a run that has ended, as they were on the whole."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gssr.analysis.result import Run
+from gssr.analysis.series import Series
+from gssr.analysis.signals import BASES
+from gssr.analysis.tracks import Floats, Track
+from gssr.live.feed import State
+from gssr.live.now import GpuNow, RunNow
+
+#: The findings that single out GPUs.
+_BLAMING = ("straggler", "throttling", "gpu_fault", "unused_gpu", "shared_gpu")
+_PEAKS = ("mem_used_bytes", "temp_c")
+_HOTTEST_C = 100.0
+_SLOWED = 0.01
+
+
+@dataclass(frozen=True)
+class Board:
+    gpus: list[GpuNow]
+    #: The metric that shows work.
+    basis: str
+    trend_s: float
+    ended: bool
+    #: By UUID: the rank that uses a GPU, and the kind of finding that names it.
+    ranks: dict[str, int]
+    blamed: dict[str, str]
+
+    @classmethod
+    def of(cls, now: RunNow, run: Run | None) -> "Board":
+        gpus, trend_s, ended = now.gpus, now.trend_s, now.state == State.ENDED
+        ranks: dict[str, int] = {}
+        blamed: dict[str, str] = {}
+        if run and ended:
+            trend_s = run.duration_s
+            gpus = [
+                GpuNow(gpu.host, gpu.device, State.ENDED, _whole(gpu.series), partial(_trend, run, gpu.series))
+                for gpu in run.gpus
+            ]
+        if run and not now.is_machine:
+            ranks = {gpu.device.uuid: gpu.rank for gpu in run.gpus if gpu.rank is not None}
+            found = (finding for finding in reversed(run.diagnosis.findings) if finding.kind in _BLAMING)
+            blamed = {run.gpus[position].device.uuid: finding.kind for finding in found for position in finding.gpus}
+        basis = next((name for name in BASES if any(name in gpu.values for gpu in gpus)), BASES[0])
+        return cls(gpus, basis, trend_s, ended, ranks, blamed)
+
+    def flag(self, gpu: GpuNow) -> str:
+        """What is wrong with it, in a word."""
+        if not gpu.values:
+            return {State.SILENT: "silent", State.ENDED: "ended", State.RUNNING: "no reading"}[gpu.state]
+        if kind := self.blamed.get(gpu.device.uuid):
+            return kind.replace("gpu", "").strip("_")
+        return "throttled" * any(gpu.values.get(cause, 0.0) > _SLOWED for cause in ("thermal", "hardware"))
+
+    def work(self, gpus: list[GpuNow]) -> float:
+        known = [gpu.values[self.basis] for gpu in gpus if self.basis in gpu.values]
+        return sum(known) / len(known) if known else math.nan
+
+    def badness(self, gpus: list[GpuNow]) -> tuple[bool, bool, float]:
+        """The worst sort first: those with no reading, those with a flag, and then the least active."""
+        work = self.work(gpus)
+        return all(gpu.values for gpu in gpus), not any(map(self.flag, gpus)), 0.0 if math.isnan(work) else work
+
+
+def top_of(gpu: GpuNow, name: str) -> float:
+    """The end of a metric's scale; NaN if it is not known."""
+    tops = {"mem_used_bytes": gpu.device.mem_total_bytes, "power_w": gpu.device.power_limit_w, "temp_c": _HOTTEST_C}
+    return tops.get(name, 1.0)
+
+
+def _whole(series: dict[str, Series]) -> dict[str, float]:
+    return {name: each.peak if name in _PEAKS else each.mean for name, each in series.items()}
+
+
+def _trend(run: Run, series: dict[str, Series], name: str, steps: int) -> Floats:
+    bins = series[name].bins.astype(float) if name in series else np.full(len(run.edges) - 1, np.nan)
+    known = ~np.isnan(bins)
+    track = Track(run.edges[:-1][known], run.edges[1:][known], bins[known, None])
+    return track.binned(np.linspace(0.0, run.edges[-1], steps + 1))[:, 0]

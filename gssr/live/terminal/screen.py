@@ -1,0 +1,161 @@
+"""The dashboard's parts, and which of them get the rows of a small screen."""
+
+import statistics
+from collections.abc import Sequence
+
+from gssr.analysis.result import Run
+from gssr.analysis.units import quantity
+from gssr.analysis.wording import duration
+from gssr.live import words
+from gssr.live.feed import State
+from gssr.live.now import RunNow
+from gssr.live.review import Review
+from gssr.live.terminal.board import Board
+from gssr.live.terminal.charts import charts
+from gssr.live.terminal.lines import ACCENT, ALARM, BOLD, MUTED, PLAIN, Line, clip, joined, length, wrap
+from gssr.live.terminal.nodes import by_node, grid
+from gssr.live.terminal.table import table
+from gssr.report import headline
+
+#: With no height to fit, more GPUs than this are shown by node.
+_LONGEST_TABLE = 32
+_MOST_PLACES, _MOST_PROBLEMS = 2, 2
+#: The rows that findings keep, however many GPUs there are.
+_FINDING_ROWS = 5
+_UNLIMITED = 1 << 20
+_LINKS = {"PCIe": "pcie", "NVLink": "nvlink", "C2C": "c2c"}
+
+
+def screen(
+    now: RunNow,
+    review: Review | None,
+    problems: Sequence[str],
+    width: int,
+    height: int | None = None,
+    every_gpu: bool = False,
+) -> list[Line]:
+    """With no `height`, nothing is left out and nothing fills up."""
+    run = review.run if review else None
+    board, whole = Board.of(now, run), height is None
+    alarms = [*filter(None, [words.silence(now)]), *problems[: None if whole else _MOST_PROBLEMS]]
+    above = [
+        *_heading(now, board, width),
+        *(line for text in alarms for line in wrap(text, width, ALARM)[: 99 if whole else 2]),
+    ]
+    above += _progress(now, width, _LONGEST_TABLE if whole else _MOST_PLACES)
+    totals = [line for line in (_links(board, width), _host(now, width)) if line]
+    room = (height or _UNLIMITED) - len(above) - len(totals)
+    wanted = _findings(now, review, width, _UNLIMITED)
+    gpus = _gpus(board, width, room - min(len(wanted), max(_FINDING_ROWS, room // 3)), whole, every_gpu)
+    if whole:
+        # The other notes tell how to record or run a job.
+        told = [note for note in (run.notes if run else ()) if not now.is_machine or "SM counters" in note]
+        notes = [line for note in told for line in wrap(note, width, MUTED, "Note: ")]
+        return [*above, *([*totals, *wanted, *notes, *gpus] if every_gpu else [*gpus, *totals, *wanted, *notes])]
+    found = _findings(now, review, width, room - len(gpus))
+    return [*above, *gpus, *totals, *found, *charts(board, width, room - len(gpus) - len(found))][:height]
+
+
+def _heading(now: RunNow, board: Board, width: int) -> list[Line]:
+    line: Line = [("SIMULATED ", ALARM)] * now.simulated
+    if now.is_machine:
+        status, details = "this machine", list(dict.fromkeys(gpu.device.name for gpu in board.gpus))
+    else:
+        status, details = words.state(now), now.identity.split(", ")
+    line.append((clip(now.title, max(8, min(width // 2, width - length(line) - len(status) - 3))), BOLD))
+    line += [(" · ", MUTED), (status, {State.RUNNING: "green", State.SILENT: ALARM, State.ENDED: PLAIN}[now.state])]
+    if (room := width - length(line) - 3) > 8:
+        line += [(" · ", MUTED), *joined([(detail, MUTED) for detail in details], room, ", ")]
+    scope = "Means of the whole run; memory and temperature are peaks."
+    return [line, [(clip(scope, width), MUTED)]] if board.ended and board.gpus else [line]
+
+
+def _progress(now: RunNow, width: int, most_places: int) -> list[Line]:
+    parts = [words.steps(now.progress), *words.values(now.progress)]
+    places = words.places(now.progress)
+    if len(places) > most_places:
+        places[most_places - 1 :] = [f"{places[most_places - 1]}, and others elsewhere"]
+    lines = [joined([(part, PLAIN) for part in parts], width), *([(clip(place, width), ACCENT)] for place in places)]
+    return [line for line in lines if line]
+
+
+def _gpus(board: Board, width: int, height: int, whole: bool, every_gpu: bool) -> list[Line]:
+    gpus = board.gpus
+    if not gpus:
+        return []
+    if len(gpus) < (_LONGEST_TABLE + 1 if whole else max(height, 2)):
+        return table(board, gpus, width)
+    if not every_gpu and len(by_node(gpus)) > 1:
+        return grid(board, width, height)
+    worst = sorted(gpus, key=lambda gpu: board.badness([gpu]))[: max(1, height - 2)]
+    rest = f"{len(gpus) - len(worst):,} more GPUs, none worse than these"
+    return table(board, worst, width) + [[(clip(rest, width), MUTED)]] * (len(worst) < len(gpus))
+
+
+def _links(board: Board, width: int) -> Line:
+    parts = []
+    for name, prefix in _LINKS.items():
+        ways = ([g.values[key] for g in board.gpus if key in g.values] for key in _both_ways(prefix))
+        sent, received = (quantity(statistics.fmean(rates) if rates else None, "bytes/s") for rates in ways)
+        parts += [(f"{name} {sent} out, {received} in", PLAIN)] * ((sent, received) != ("–", "–"))
+    return joined([*parts, ("per GPU" * (len(board.gpus) > 1), MUTED)], width) if parts else []
+
+
+def _both_ways(prefix: str) -> tuple[str, str]:
+    return f"{prefix}_tx_bytes_s", f"{prefix}_rx_bytes_s"
+
+
+def _host(now: RunNow, width: int) -> Line:
+    hosts, parts = [rank.values for rank in now.ranks], []
+    if cpus := [
+        (host["cpu_cores"], host["cpus_allowed"]) for host in hosts if {"cpu_cores", "cpus_allowed"} <= host.keys()
+    ]:
+        used, allowed = map(statistics.fmean, zip(*cpus, strict=True))
+        parts.append(f"CPU {used:.1f} of {allowed:.4g} cores" + " per rank" * (len(hosts) > 1))
+    sized = (host for host in hosts if "mem_charged_bytes" in host and host.get("mem_limit_bytes"))
+    if fullest := max(sized, key=lambda host: host["mem_charged_bytes"] / host["mem_limit_bytes"], default=None):
+        charged, limit = (quantity(fullest[name], "bytes") for name in ("mem_charged_bytes", "mem_limit_bytes"))
+        parts.append(f"host memory {charged} of {limit}" + " where fullest" * (len(hosts) > 1))
+    elif sizes := [host["rss_bytes"] for host in hosts if "rss_bytes" in host]:
+        parts.append(f"resident memory {quantity(statistics.fmean(sizes), 'bytes')}" + " per rank" * (len(hosts) > 1))
+    return joined([(part, PLAIN) for part in parts], width)
+
+
+def _findings(now: RunNow, review: Review | None, width: int, height: int) -> list[Line]:
+    """Rows go to the verdict and the first advice, then to the other findings' summaries, advice and evidence."""
+    if not (review and review.run):
+        failure = review.verdict if review and review.failed else ""
+        return wrap(failure or "Analysing…", width, ALARM if failure else MUTED)[: max(0, height)]
+    run = review.run
+    # On a machine, a GPU that nobody uses is no waste of an allocation.
+    found = [each for each in run.diagnosis.findings if not (now.is_machine and each.kind == "unused_gpu")]
+    blocks = [(0, wrap(_verdict(now, run), width, BOLD))]
+    if (end := run.diagnosis.post_mortem) and not now.is_machine:
+        blocks.append((2, wrap(end.text, width)))
+    for number, finding in enumerate(found, 1):
+        blocks += [
+            (1 if number == 1 else 3, wrap(finding.summary, width, PLAIN, f"{number}. ")),
+            (5, wrap(finding.evidence, width, MUTED, "   ")),
+            (2 if number == 1 else 4, wrap(finding.advice, width, PLAIN, "   Do: ")),
+        ]
+    shown: dict[int, list[Line]] = {}
+    for position in sorted(range(len(blocks)), key=lambda position: blocks[position][0]):
+        priority, lines = blocks[position]
+        if len(lines) > height and priority < 4:
+            if height > 0:
+                lead, (text, style) = lines[height - 1]
+                shown[position] = [*lines[: height - 1], [lead, (clip(f"{text} …", width - len(lead[0])), style)]]
+            break
+        if len(lines) <= height:
+            shown[position], height = lines, height - len(lines)
+    return [line for position in sorted(shown) for line in shown[position]]
+
+
+def _verdict(now: RunNow, run: Run) -> str:
+    if now.is_machine and run.score:
+        return f"In the last {duration(run.duration_s)}, {' '.join(headline.score(run))}"
+    return (
+        run.diagnosis.verdict
+        if now.state == State.ENDED
+        else f"Up to {duration(run.duration_s)}: {run.diagnosis.verdict}"
+    )

@@ -1,0 +1,142 @@
+"""Keeping a source's runs and their reviews up to date, on two threads that each rest in proportion to their work."""
+
+import os
+import sys
+import threading
+import time
+from dataclasses import replace
+from typing import NoReturn, Protocol
+
+from gssr.analysis.wording import duration
+from gssr.live.feed import State
+from gssr.live.now import RunNow
+from gssr.live.review import Review, review, stage
+
+#: Each thread rests at least this many times as long as it worked.
+_REST = 4.0
+#: The share of a core for analysing a running job, per node of it.
+_SHARE_PER_NODE = 0.008
+_SHORTEST_REVIEW_PAUSE_S = 4.0
+_STALLED_S = 30.0
+#: Of runs that have ended, so many keep their whole analysis.
+_MOST_KEPT = 4
+
+
+class Source(Protocol):
+    name: str
+    interval_s: float
+
+    def poll(self) -> list[RunNow]: ...
+
+    def problems(self) -> list[str]: ...
+
+
+class Watch:
+    def __init__(self, source: Source, reviews_all: bool) -> None:
+        """Without `reviews_all`, only the run last asked for with `review_of` is analysed."""
+        self.source = source
+        #: Those still going, then the others; the latest first.
+        self.runs: list[RunNow] = []
+        #: Counts what has happened, so that a view can tell when to draw again.
+        self.changes = 0
+        self.polled = False
+        self._problems: list[str] = []
+        self._reviews_all = reviews_all
+        self._reviews: dict[str, Review] = {}
+        self._due: dict[str, float] = {}
+        self._wanted: list[str] = []
+        self._wake = threading.Event()
+        self._overdue_at = float("inf")
+        self._polled_at = time.monotonic()
+
+    def start(self) -> None:
+        for work in (self._keep_polling, self._keep_reviewing):
+            threading.Thread(target=work, daemon=True).start()
+
+    def poll(self) -> None:
+        runs = sorted(self.source.poll(), key=lambda run: (run.state == State.ENDED, -run.files.start))
+        self.runs, self._problems, self.polled = runs, self.source.problems(), True
+        self._polled_at = time.monotonic()
+        self.changes += 1
+
+    @property
+    def stalled(self) -> bool:
+        """Whether `runs` is out of date, as when the file system hangs."""
+        return time.monotonic() > self._overdue_at
+
+    def problems(self) -> list[str]:
+        age = duration(time.monotonic() - self._polled_at)
+        return [f"Out of date: {self.source.name} was last read {age} ago."] * self.stalled + self._problems
+
+    def review_of(self, run: RunNow, wanted: bool = False) -> Review | None:
+        """A `wanted` one is made first, and kept whole."""
+        if wanted and self._wanted[:1] != [run.id]:
+            self._wanted = [run.id, *(other for other in self._wanted if other != run.id)][:_MOST_KEPT]
+            self._wake.set()
+        found = self._reviews.get(run.id)
+        # What was said of a run that had ended does not hold once it goes on.
+        return None if found and found.stage[0] == State.ENDED != run.state else found
+
+    def _keep_polling(self) -> None:
+        first = True
+        while True:
+            began = time.monotonic()
+            try:
+                self.poll()
+                self._overdue_at = time.monotonic() + _STALLED_S + 2 * _REST * (time.monotonic() - began)
+            except Exception as error:
+                # A thread that died would leave old numbers on show.
+                self._problems, self._overdue_at = [f"Reading failed ({type(error).__name__}: {error})."], 0.0
+                self.changes += 1
+            self._wake.set()
+            spent = time.monotonic() - began
+            # The first round opens every file, which later ones need not.
+            time.sleep(max(self.source.interval_s - spent, 0.0 if first else _REST * spent))
+            first = False
+
+    def _keep_reviewing(self) -> None:
+        rested_at = 0.0
+        while True:
+            self._wake.wait()
+            self._wake.clear()
+            while run := self._next(urgent_only=time.monotonic() < rested_at):
+                began, cpu_began = time.monotonic(), time.thread_time()
+                self._review(run)
+                now, cpu_s = time.monotonic(), time.thread_time() - cpu_began
+                rested_at = now + _REST * (now - began)
+                share = _SHARE_PER_NODE * len({rank.node for rank in run.ranks})
+                self._due[run.id] = now + max(_SHORTEST_REVIEW_PAUSE_S, cpu_s / share)
+
+    def _next(self, urgent_only: bool) -> RunNow | None:
+        wanted, now = self._wanted if self._reviews_all else self._wanted[:1], time.monotonic()
+        waiting = []
+        for position, run in enumerate(self.runs):
+            found, going, is_wanted = self._reviews.get(run.id), run.state != State.ENDED, run.id in wanted
+            if not (is_wanted or self._reviews_all):
+                continue
+            if not found or found.stage != stage(run) or (is_wanted and not (found.run or found.failed)):
+                waiting.append((0 if is_wanted or going else 1, self._due.get(run.id, now), position, run))
+            elif (going or (found.failed and is_wanted)) and now >= self._due[run.id]:
+                waiting.append((1, self._due[run.id], position, run))
+        first = min(waiting, default=None)
+        return first[-1] if first and not (urgent_only and first[0]) else None
+
+    def _review(self, run: RunNow) -> None:
+        try:
+            made = review(run)
+        except Exception as error:
+            made = Review(stage(run), f"The analysis failed ({type(error).__name__}: {error}).", failed=True)
+        reviews, kept = {**self._reviews, run.id: made}, {}
+        for each in self.runs:
+            if found := reviews.get(each.id):
+                whole = each.state != State.ENDED or each.id in self._wanted
+                kept[each.id] = found if whole or not found.run else replace(found, run=None)
+        self._reviews = kept
+        self.changes += 1
+
+
+def leave(status: int) -> NoReturn:
+    """Ends the process. A watch's threads may be inside HDF5, whose exit handler would wait for them or crash."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

@@ -1,0 +1,1 @@
+"""`gssr serve`: pages and Prometheus's metrics."""

@@ -1,0 +1,87 @@
+"""The list of runs, and a run's page: the report, under a line that says how the run is doing."""
+
+import threading
+from importlib import resources
+from xml.etree.ElementTree import Element
+
+from gssr.analysis.wording import duration, percent
+from gssr.live import words
+from gssr.live.feed import State
+from gssr.live.now import RunNow
+from gssr.live.review import Review
+from gssr.live.watch import Watch
+from gssr.report import headline
+from gssr.report.html.markup import Child, caption, table, tag
+
+REFRESH_SCRIPT = (resources.files(__package__) / "refresh.js").read_text(encoding="utf-8")
+_MOST_RUNS, _MOST_PROBLEMS, _MOST_HELD = 1000, 10, 4
+
+
+def run_list(watch: Watch, query: str) -> Element:
+    """`query` goes on each link."""
+    runs, name = watch.runs, watch.source.name
+    rows = [_row(run, watch.review_of(run), query) for run in runs[:_MOST_RUNS]]
+    empty = f"No recordings in {name} yet. Record one with: gssr profile -- python train.py"
+    return tag(
+        "main",
+        tag(
+            "header", tag("nav", tag("a", "Metrics for Prometheus", href=f"metrics{query}")), *_alarms(watch.problems())
+        ),
+        tag("h1", f"Runs in {name}"),
+        table(("Run", "State", "SM activity now", "Worked", "Verdict"), rows, "runs")
+        if rows
+        else tag("p", empty if watch.polled else "Reading the recordings…"),
+        caption(f"{len(runs) - _MOST_RUNS:,} earlier runs are not listed.") if len(runs) > _MOST_RUNS else None,
+    )
+
+
+def _row(run: RunNow, review: Review | None, query: str) -> list[Child]:
+    link = tag("a", headline.shorten(run.title, 80), href=f"runs/{run.id}{query}")
+    tags = ", ".join(f"{key}={value}" for key, value in run.header.tags.items())
+    label = tag("span", " SIMULATED", class_="simulated") if run.simulated else None
+    active = [gpu.values["sm_active"] for gpu in run.gpus if "sm_active" in gpu.values]
+    progress = ", ".join(filter(None, [words.steps(run.progress), *words.values(run.progress)[:1]]))
+    return [
+        tag("div", link, label, caption(run.identity), caption(headline.shorten(tags, 200))),
+        tag("div", words.state(run), caption(progress)),
+        percent(sum(active) / len(active)) if active else "–",
+        review.score if review and review.score else "–",
+        tag("div", review.verdict if review else "Analysing…", *_alarms([words.silence(run)])),
+    ]
+
+
+def _alarms(texts: list[str]) -> list[Element]:
+    more = [f"And {len(texts) - _MOST_PROBLEMS:,} more."] * (len(texts) > _MOST_PROBLEMS)
+    return [tag("p", text, class_="alarm") for text in texts[:_MOST_PROBLEMS] + more if text]
+
+
+def status(watch: Watch, run: RunNow, review: Review | None, query: str) -> Element:
+    """The part of a run's page that changes between analyses."""
+    parts = [words.state(run).capitalize()]
+    if review and review.run and run.state != State.ENDED:
+        parts[0] += f"; the report covers the first {duration(review.run.duration_s)}"
+    parts += [words.steps(run.progress), *words.values(run.progress)[:4], *words.places(run.progress)[:2]]
+    line = tag("p", tag("a", "All runs", href=f"../{query}"), " · ", " · ".join(filter(None, parts)))
+    return tag("div", line, *_alarms([words.silence(run), *watch.problems()[:1]]), id="status")
+
+
+class Reports:
+    """Each analysis is set as a page once, however many browsers ask."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: dict[str, Element] = {}
+
+    def main(self, run: RunNow, review: Review | None, status: Element) -> Element:
+        if not (review and review.run):
+            label = tag("p", headline.SIMULATED, class_="simulated") if run.simulated else None
+            waiting = review.verdict if review and review.failed else "Analysing…"
+            return tag("main", tag("header", status, label), tag("h1", run.title), tag("p", waiting))
+        from gssr.report.html.document import report
+
+        with self._lock:
+            if review.serial not in self._held:
+                self._held = dict([*self._held.items(), (review.serial, report(review.run))][-_MOST_HELD:])
+            main = self._held[review.serial]
+        header, *sections = main
+        return tag("main", tag("header", status, *header), *sections, data_edition=review.serial, **main.attrib)
