@@ -19,6 +19,9 @@ from gssr.analysis.signals import Signals
 from gssr.analysis.stretches import runs_of
 from gssr.analysis.tracks import Track
 from gssr.analysis.use import find_use
+from gssr.analysis.workload.meter import Used
+from gssr.analysis.workload.tally import Tally, read_workers, tally_of
+from gssr.analysis.workload.workers import ranks_are_the_scripts
 from gssr.metrics import GPU_METRICS, HOST_METRICS, THROTTLE_BITS
 from gssr.store.recording import RunFile
 
@@ -37,11 +40,16 @@ class Reduction:
         self.node_series: dict[str, dict[str, Series]] = {}
         self.histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
         self.last_memory: dict[int, LastMemory] = {}
+        self.tally = Tally()
+        self._own_ranks = ranks_are_the_scripts(run)
 
     def add_group(self, files: list[RunFile]) -> None:
         gathered, all_found = gather(files, self._run), all_ranks_found(self._run, files)
         own = own_processes(gathered.gpus) if all_found else set()
-        self.gpus += filter(None, (self._summarise(gpu, all_found, own) for gpu in gathered.gpus))
+        used: dict[str, Used] = {}
+        gpus = list(filter(None, (self._summarise(gpu, all_found, own, used) for gpu in gathered.gpus)))
+        self.gpus += gpus
+        self.tally.add(tally_of(read_workers(files, self._run, self._own_ranks), gpus, used, self._shape))
         cells = np.arange(self._shape.grid.cells)
         running = (cells >= self._shape.start) & (cells < self._shape.stop) & ~self._shape.paused
         by_node: dict[str, list[Samples]] = {}
@@ -62,12 +70,13 @@ class Reduction:
         windows = Windows(grid.edges, self._shape.steady or (0.0, 0.0), (starts * grid.step_s, stops * grid.step_s))
         return series_of(tracks, windows)
 
-    def _summarise(self, gpu: Gpu, all_found: bool, own: set[int]) -> GpuSummary | None:
+    def _summarise(self, gpu: Gpu, all_found: bool, own: set[int], used: dict[str, Used]) -> GpuSummary | None:
         if not len((covered := gpu.coverage()).end):
             return None
         tracks, steady = list(gpu.tracks(AVERAGED)), self._shape.steady or (0.0, 0.0)
         signals = Signals.of(tracks, self._shape.grid, self._idle_from.get(gpu.device.uuid, math.inf))
         use, running = find_use(signals, self._shape)
+        used[gpu.device.uuid] = Used(tracks, signals)
         return GpuSummary(
             device=gpu.device,
             host=gpu.views[0].node,

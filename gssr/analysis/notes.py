@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gssr.analysis.result import Run
 from gssr.analysis.wording import as_ranges, count, duration, exit_status, listing, percent, ranks, sentence
+from gssr.analysis.workload.words import notes as workload_notes
 from gssr.metrics import GPU_METRICS
 from gssr.store.schema import Kind
 
@@ -17,7 +18,7 @@ _FALSE_ZEROS = 0.02
 
 def write_notes(run: Run) -> list[str]:
     found = (note for part in (_ranks, _faults, _allocation, _score, _readings) for note in part(run))
-    return [*run.origin.notes, *found]
+    return [*run.origin.notes, *(workload_notes(run.workload) if run.workload else ()), *found]
 
 
 def _ranks(run: Run) -> Iterator[str]:

@@ -10,6 +10,7 @@ from gssr.analysis.result import LastMemory, Run
 from gssr.analysis.signals import FULL
 from gssr.analysis.units import quantity
 from gssr.analysis.wording import as_ranges, duration, exit_status, ranks, sentence, when
+from gssr.analysis.workload.words import last_stacks, odd_stack
 from gssr.store.schema import Kind
 
 #: A killed rank's file lacks up to this much of its end.
@@ -52,6 +53,7 @@ def find_post_mortem(run: Run) -> PostMortem | None:
     memory = LastMemory(*gpu[:2], *host[2:])
     killed = all(code is None or code > 128 for code in codes)
     words = [_story(run, first, suspects, hang), _memory(memory, len(suspects) > 1), _hint(run, memory, codes, first)]
+    words += [last_stacks(run.workload)] if run.workload and (hang or killed) else []
     node = run.rank_nodes[first.rank] or None if first.rank is not None else None
     outcome = "hung" if hang else "killed" if killed else "failed"
     return PostMortem(outcome, first.rank, node, first.time_s, code, *memory, " ".join(filter(None, words)))
@@ -75,6 +77,10 @@ def stopped_first(run: Run) -> First:
             return _earliest(run, gone)
         idle = [gpu for gpu in run.gpus if gpu.use.busy_in.get("hang", 1.0) < FULL / 2]
         odd = sorted({gpu.first_recorder if gpu.rank is None else gpu.rank for gpu in idle})
+        stack = odd_stack(run.workload) if run.workload and not odd else None
+        # The script's ranks are the files' unless a launcher inside the job started them.
+        if stack and run.workload and {r for s in run.workload.last_stacks for r in s.ranks} == set(ends):
+            return First(stack.ranks, hang[0], "stood at another line than the others")
         where = ", ".join(gpu.label for gpu in idle[:4])
         return First(
             odd if everyone > 1 else list(ends), hang[0], when(idle, f"went idle ({where}) while the others spun")

@@ -9,6 +9,7 @@ from gssr.analysis.energy import Energy
 from gssr.analysis.finding import Diagnosis
 from gssr.analysis.series import Histogram, Series, overall_mean
 from gssr.analysis.tracks import Floats
+from gssr.analysis.workload.result import Workload
 from gssr.errors import UnreadableFile
 from gssr.store.header import Header
 from gssr.store.recording import Device, Origin
@@ -147,6 +148,7 @@ class Run:
     histograms: dict[str, Histogram]
     occurrences: list[Occurrence]
     closeups: "Closeups"
+    workload: Workload | None
     score: Score | None = None
     whole: Figures | None = None
     steady: Figures | None = None

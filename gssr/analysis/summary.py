@@ -16,6 +16,7 @@ from gssr.analysis.score import find_figures, find_score
 from gssr.analysis.shape import find_shape
 from gssr.analysis.survey import Survey
 from gssr.analysis.wording import signal_name
+from gssr.analysis.workload.summary import find_workload
 from gssr.errors import UnreadableFile
 from gssr.store.recording import Event, Origin, RunFile
 from gssr.store.schema import Kind
@@ -58,6 +59,7 @@ def summarise(files: RunFiles) -> Run:
         histograms=dict(reduced.histograms),
         closeups=Closeups(files),
         occurrences=_occurrences(files),
+        workload=find_workload(reduced.tally, files, gpus),
     )
     run.score = find_score(run)
     run.whole = find_figures(run, steady=False)

@@ -6,11 +6,14 @@ from typing import Any
 
 from gssr.analysis.finding import Finding, PostMortem
 from gssr.analysis.result import Analysis, Figures, GpuSummary, Run
+from gssr.analysis.workload.frames import Frame
+from gssr.analysis.workload.result import NotFinite, Phase, Value, Workload
 from gssr.metrics import GPU_METRICS, HOST_METRICS, THROTTLE_BITS
 
 #: How every output starts, which tells it from other files.
 OPENING = '{\n "schema": 1,\n "runs": ['
 _MOST_MISSING_RANKS = 10_000
+_MOST_LINES = 50
 
 
 def to_json(analysis: Analysis) -> str:
@@ -71,6 +74,7 @@ def _run(run: Run) -> dict[str, Any]:
         "mean": _known({name: run.mean(name) for name in GPU_METRICS}),
         "host_mean": _known({name: run.host_mean(name) for name in HOST_METRICS}),
         "gpus": [_gpu(gpu) for gpu in run.gpus],
+        "workload": _workload(run.workload) if run.workload else None,
         "notes": run.notes,
         "events": [
             {
@@ -154,3 +158,64 @@ def _gpu(gpu: GpuSummary) -> dict[str, Any]:
         "mean": _known({name: gpu.series[name].mean for name in GPU_METRICS if name in gpu.series}),
         "throttled": _known({cause: gpu.series[cause].mean for cause in THROTTLE_BITS if cause in gpu.series}),
     }
+
+
+def _workload(workload: Workload) -> dict[str, Any]:
+    slow, ranks = workload.slow_rank, sorted({*workload.steps, *workload.loader_s})
+    return {
+        "steps": workload.step_count,
+        "step_time_s": _number(workload.step_time_s),
+        "values": {name: _value(value, workload.not_finite.get(name)) for name, value in workload.values.items()},
+        "phases": {name: _phase(phase) for name, phase in workload.phases.items()},
+        "config": workload.config,
+        "mfu": _number(workload.mfu),
+        "ranks": {
+            str(rank): {
+                "steps": steps.count if (steps := workload.steps.get(rank)) else None,
+                "step_time_s": _number(steps.median_s) if steps else None,
+                "loader_wait_s": _number(workload.loader_s.get(rank)),
+            }
+            for rank in ranks
+        },
+        "lines": [
+            {
+                **_frame(site.frame),
+                "activity": site.activity or None,
+                "host_s": _number(spent.host_s.sum()),
+                "idle_gpu_s": _number(spent.idle_s.sum()) if workload.knows_idle else None,
+            }
+            for site, spent in list(workload.sites.items())[:_MOST_LINES]
+        ],
+        "slow_rank": {"rank": slow.rank, **_frame(slow.site.frame)} if slow else None,
+        "last_stacks": [
+            {"ranks": stack.ranks, "frames": [_frame(frame) for frame in stack.frames]}
+            for stack in workload.last_stacks
+        ],
+        "traces": workload.traces,
+        "dropped": sum(workload.dropped.values()),
+    }
+
+
+def _value(value: Value, first: NotFinite | None) -> dict[str, Any]:
+    """A logged number is given as it was logged."""
+    return {
+        "count": value.count,
+        "last": _number(value.last, 17),
+        "min": _number(value.lowest, 17),
+        "max": _number(value.highest, 17),
+        "mean": _number(value.mean, 12),
+        "not_finite_from_s": _number(first.time_s) if first else None,
+    }
+
+
+def _phase(phase: Phase) -> dict[str, Any]:
+    return {
+        "count": phase.count,
+        "total_s": _number(phase.total_s),
+        "mean": _known({**phase.means}),
+        "energy_j": _number(phase.total("power_w")),
+    }
+
+
+def _frame(frame: Frame) -> dict[str, Any]:
+    return {"file": frame.path, "line": frame.line, "function": frame.function}

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from gssr.analysis.result import Run
 from gssr.analysis.steps import Steps, jobs_with_steps
 from gssr.analysis.units import energy, figure, quantity
-from gssr.analysis.wording import count, duration, percent
+from gssr.analysis.wording import count, duration, listing, percent, when
 from gssr.metrics import GPU_METRICS
-from gssr.report import headline
+from gssr.report import headline, script
 
 _MEANS = ("sm_active", "gpu_util", "tensor_active", "dram_active", "mem_used_bytes", "power_w")
-_MOST_NOTES = 10
+_MOST_NOTES, _MOST_ITEMS, _MOST_LINES = 10, 6, 3
 _LABEL_WIDTH = 10
 
 Rows = Iterator[tuple[str, str]]
@@ -23,7 +23,7 @@ def summaries(runs: Sequence[Run]) -> str:
 
 
 def summary(run: Run) -> str:
-    rows = [*_figures(run), *_findings(run), *_notes(run)]
+    rows = [*_figures(run), *_script(run), *_findings(run), *_notes(run)]
     return block(f"{headline.title(run)} ({headline.identity(run)})", run.simulated, rows)
 
 
@@ -69,6 +69,24 @@ def _figures(run: Run) -> Rows:
 
 def _ledger(ledger: dict[str, float], upper_bound: bool) -> str:
     return _unbroken([f"{name} {percent(share)}" for _, name, share in headline.ledger(ledger, upper_bound)])
+
+
+def _script(run: Run) -> Rows:
+    if (workload := run.workload) is None:
+        return
+    if told := script.sentences(run, workload):
+        yield "Script", " ".join(told)
+    if lasts := [f"{name} {script.number(value.last)}" for name, value in workload.values.items()]:
+        yield "Logged", "last " + _unbroken(lasts[:_MOST_ITEMS]) + when(len(lasts) > _MOST_ITEMS, ", …")
+    if phases := script.phases(run, workload, _MOST_ITEMS)[1:]:
+        yield "Phases", _unbroken([f"{name} {share} ({number}×)" for name, number, _, share, *_ in phases])
+    idled = script.gpus_idled(workload)
+    of = "of the GPU time idle (estimate)" if idled else "of the script's time"
+    for position, (line, _, activity, share, *_) in enumerate(script.lines(run, workload, _MOST_LINES)[1:]):
+        label = when(not position, "Waited" if idled else "Lines")
+        yield label, f"{share} {of} at {line}{when(activity, f', {activity}')}"
+    if workload.traces:
+        yield "Traces", listing(workload.traces)
 
 
 def _findings(run: Run) -> Rows:

@@ -21,11 +21,22 @@ def rows_of(table, times, period, values):
 
 
 def write_rank(
-    folder, gpus, seconds=10.0, start=0.0, period=0.5, exit_code=0, host=None, events=(), header=None, **place
+    folder,
+    gpus,
+    seconds=10.0,
+    start=0.0,
+    period=0.5,
+    exit_code=0,
+    host=None,
+    events=(),
+    header=None,
+    script=(),
+    **place,
 ):
     """`gpus` maps an index to metrics, each a number or a function of the time since the rank's start.
 
     Beside metrics a GPU may have `period` and `times`. With no `exit_code` the file has no end.
+    `script` holds rows of `values` and `spans`.
     """
     placement = Placement(**{"node": "n1", "launcher": "slurm", "job": "7", "step": "0", "rank": 0, **place})
     details = {"command": ["python", "train.py"], "gssr_version": "1.0.0", **(header or {})}
@@ -40,7 +51,7 @@ def write_rank(
         device = {
             "uuid": f"GPU-{placement.node}-{index}",
             "index": index,
-            "name": "Test GPU",
+            "name": values.pop("name", "Test GPU"),
             "own": its_period == period,
         }
         writer.add("devices", {"time": 0.01, **LIMITS, **device})
@@ -51,6 +62,8 @@ def write_rank(
         rows = np.concatenate(parts)
         writer.extend("gpu", rows[np.argsort(rows["time"], kind="stable")])
     writer.extend("host", rows_of("host", np.arange(1, int(seconds / period) + 1) * period, period, host or {}))
+    for row in script:
+        writer.add("values" if "value" in row else "spans", {"pid": 9, "worker_rank": placement.rank or 0, **row})
     ending = [] if exit_code is None else [{"kind": "exit", "code": exit_code}, {"kind": "closed"}]
     for event in [{"time": 0.01, "kind": "gpus_seen", "code": len(gpus)}, *events, *ending]:
         writer.add("events", {"time": seconds, **event})

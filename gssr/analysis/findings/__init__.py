@@ -24,6 +24,7 @@ from gssr.analysis.findings import (
     unused_gpu,
 )
 from gssr.analysis.findings.case import Case, Unchecked
+from gssr.analysis.findings.script import with_script_evidence
 from gssr.analysis.postmortem import find_post_mortem
 from gssr.analysis.result import Run
 from gssr.analysis.verdict import write_verdict
@@ -46,6 +47,7 @@ def diagnose(run: Run) -> Diagnosis:
             unchecked[kind] = str(lack)
     ledger = case.books.close()
     findings = [finding for draft in drafts if draft and (finding := _priced(draft, case, ledger))]
+    findings = [with_script_evidence(finding, run) for finding in findings]
     findings.sort(key=lambda finding: -(finding.share or 0.0))
     diagnosis = Diagnosis("", ledger, findings, unchecked, find_post_mortem(run))
     return replace(diagnosis, verdict=write_verdict(run, diagnosis))

@@ -18,6 +18,7 @@ from gssr.report.pdf.marks import marks_key
 from gssr.report.pdf.overview import overview
 from gssr.report.pdf.pages import CREATOR, section
 from gssr.report.pdf.provenance import provenance
+from gssr.report.pdf.script import script_section
 from gssr.report.pdf.tables import gpu_tables
 from gssr.report.pdf.timeseries import gpu_series, host_series
 
@@ -65,6 +66,7 @@ def _sections(run: Run, notes: list[str], steps: Steps | None, detail: _Detail) 
     maps: list[Flowable] = [KeepTogether(heatmap(run, name)) for name in mapped]
     return [
         *section("Findings", findings(run, detail.plots), 260),
+        *section("The script", script_section(run, detail.rows), 220),
         *section("Figures for a proposal", figures(run), 270),
         *section(f"Overview of job {steps.job}" if steps else "", overview(run, steps) if steps else [], 200),
         *section("GPUs over time", series("GPUs", gpu_series(run)), 200),

@@ -6,7 +6,7 @@ from gssr.analysis.result import Run
 from gssr.analysis.units import energy, figure, quantity
 from gssr.analysis.wording import count, duration, percent
 from gssr.metrics import HOST_METRICS
-from gssr.report import headline
+from gssr.report import headline, script
 from gssr.report.pdf import style
 from gssr.report.pdf.findings import finding_text
 from gssr.report.pdf.heatmap import heatmap
@@ -22,7 +22,8 @@ _WHOLE = ((0, 0), (-1, -1))
 
 
 def front_page(run: Run, notes: list[str]) -> Flowable:
-    above = [*_heading(run), _verdict(run), *_ledger(run), Spacer(0, 9), _tiles(run), *_findings(run), Spacer(0, 10)]
+    above = [*_heading(run), _verdict(run), *_ledger(run), Spacer(0, 9), _tiles(run), *_findings(run)]
+    above += [*_script(run), Spacer(0, 10)]
     below = [style.subheading("Notes"), *map(style.note, notes[:MOST_NOTES])] if notes else []
     if len(notes) > MOST_NOTES:
         below.append(style.caption(f"{len(notes) - MOST_NOTES} more are under “How it was recorded”."))
@@ -102,6 +103,11 @@ def _findings(run: Run) -> list[Flowable]:
     for number, finding in enumerate(found[:_MOST_FINDINGS], 1):
         parts += finding_text(number, finding)
     return parts
+
+
+def _script(run: Run) -> list[Flowable]:
+    told = script.sentences(run, run.workload) if run.workload else []
+    return [style.subheading("The script"), style.text(headline.shorten(" ".join(told), 500), 8)] if told else []
 
 
 def _host_means(run: Run) -> list[Flowable]:

@@ -1,24 +1,29 @@
-"""Start-up, stalls and faults, as a ribbon above each time series."""
+"""Start-up, stalls and faults as a ribbon above each time series, and the script's phases behind it."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from reportlab.platypus import Flowable
+from reportlab.platypus import Flowable, Spacer
 
 from gssr.analysis.finding import LEDGER
 from gssr.analysis.result import Run
 from gssr.analysis.stretches import runs_of
+from gssr.report.headline import shorten
 from gssr.report.pdf import style
 from gssr.store.schema import Kind
 
 #: A bin is marked as stalled if the GPUs idled for this share of it.
 _STALLED = 0.1
+#: A phase gets bands if its share of the run lies between these.
+_THINNEST, _WIDEST = 0.002, 0.97
 
 
 class Marks(NamedTuple):
     #: By kind, in seconds.
     spans: dict[str, list[tuple[float, float]]]
     faults: list[float]
+    #: By name, the longest first.
+    phases: dict[str, list[tuple[float, float]]]
 
 
 def marks_of(run: Run) -> Marks:
@@ -39,7 +44,13 @@ def marks_of(run: Run) -> Marks:
     faults = [event.time_s for event in run.occurrences if event.kind == Kind.FAULT]
     faults += [end.time_s] if (end := run.diagnosis.post_mortem) and end.outcome != "hung" else []
     spans = {kind: kept for kind, its in spans.items() if (kept := [span for span in its if span[1] > span[0]])}
-    return Marks(spans, faults[:50])
+    return Marks(spans, faults[:50], _phases(run))
+
+
+def _phases(run: Run) -> dict[str, list[tuple[float, float]]]:
+    phases = run.workload.phases.items() if run.workload else ()
+    shown = [(name, p.bands) for name, p in phases if p.bands and _THINNEST < p.total_s / run.duration_s < _WIDEST]
+    return dict(shown[: len(style.PHASE_COLOURS)])
 
 
 def _in_seconds(bins: "np.ndarray[Any, Any]", edges: "np.ndarray[Any, Any]") -> list[tuple[float, float]]:
@@ -56,6 +67,9 @@ def draw_marks(axes: Any, run: Run, window: tuple[float, float], per_second: flo
         bars = [(start, end - start) for start, end in cut if end > start]
         layout = {"transform": axes.get_xaxis_transform(), "linewidth": 0, "clip_on": False}
         axes.broken_barh(bars, (1.04, 0.06), color=style.LEDGER_COLOURS[kind], **layout)
+    for bands, colour in zip(marks.phases.values(), style.PHASE_COLOURS, strict=False):
+        bars = [(start, end - start) for start, end in np.clip(np.array(bands), *window) * per_second if end > start]
+        axes.broken_barh(bars, (0, 1), color=colour, transform=axes.get_xaxis_transform(), linewidth=0, zorder=0)
     for time_s in marks.faults:
         if window[0] <= time_s <= window[1]:
             axes.axvline(time_s * per_second, 0, 1.1, color=style.RED, linewidth=0.8, clip_on=False, zorder=10)
@@ -65,4 +79,7 @@ def marks_key(run: Run) -> list[Flowable]:
     marks = marks_of(run)
     entries = [(style.LEDGER_COLOURS[kind], LEDGER[kind]) for kind in LEDGER if kind in marks.spans]
     entries += [(style.RED, "a fault or failure (line)")] * bool(marks.faults)
-    return [style.key(entries, "Marked above each plot:", 7, spaceAfter=8)] if entries else []
+    phases = [(colour, shorten(name, 40)) for name, colour in zip(marks.phases, style.PHASE_COLOURS, strict=False)]
+    keys = {"Marked above each plot:": entries, "The script's phases, behind the lines:": phases}
+    parts: list[Flowable] = [style.key(its, lead, 7, spaceAfter=2) for lead, its in keys.items() if its]
+    return [*parts, Spacer(0, 6)] if parts else []

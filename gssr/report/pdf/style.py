@@ -40,6 +40,8 @@ LEDGER_COLOURS = {
     "small_kernels": "#44aa99",
     "unexplained": RULE,
 }
+#: Pale, since lines are drawn over them.
+PHASE_COLOURS = ("#dcebf7", "#fde3b8", "#c9ebd3", "#f3cfe3", "#d9d2f0", "#e4dccb")
 GAP, IDLE = "#e4e7ea", "#f6c9a8"
 COLOUR_MAP = "viridis"
 

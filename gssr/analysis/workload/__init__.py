@@ -1,0 +1,1 @@
+"""What the script was doing, set against what its GPUs did."""

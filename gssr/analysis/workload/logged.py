@@ -1,0 +1,46 @@
+"""A worker's logged numbers and steps."""
+
+import math
+
+import numpy as np
+
+from gssr.analysis.tracks import Floats
+from gssr.analysis.workload.result import NotFinite, Steps, Value
+from gssr.analysis.workload.workers import Worker
+from gssr.store.recording import Rows
+from gssr.store.schema import Span
+
+
+def value_of(rows: Rows, rank: int, edges: Floats) -> Value:
+    finite = rows[np.isfinite(rows["value"])]
+    numbers = finite["value"] if len(finite) else np.array([math.nan])
+    bins = _binned(finite["time"], finite["value"], edges)
+    mean = float(np.sum(numbers / len(numbers)))
+    return Value(rank, len(rows), float(rows["value"][-1]), float(numbers.min()), float(numbers.max()), mean, bins)
+
+
+def first_not_finite(rows: Rows, rank: int) -> NotFinite | None:
+    for row in rows[~np.isfinite(rows["value"])][:1]:
+        return NotFinite(float(row["time"]), rank, int(row["step"]) if row["step"] >= 0 else None, float(row["value"]))
+    return None
+
+
+def steps_of(worker: Worker, logged: Rows | None, edges: Floats) -> Steps | None:
+    """`logged` are its `step_time` values, which win: they can leave out the wait for other ranks."""
+    marks = worker.leading(Span.STEP)
+    if logged is not None:
+        ends, lengths = logged["time"], logged["value"]
+    elif len(marks):
+        ends, lengths = marks["time"], marks["duration_s"]
+    else:
+        return None
+    known = np.isfinite(lengths) & (lengths >= 0)
+    median, high = np.percentile(lengths[known], [50, 95]) if known.any() else (math.nan, math.nan)
+    span = (float(ends.min()), float(ends.max()))
+    return Steps(len(marks) or len(ends), float(median), float(high), _binned(ends[known], lengths[known], edges), span)
+
+
+def _binned(times: Floats, values: Floats, edges: Floats) -> Floats:
+    bins = np.clip(np.searchsorted(edges, times) - 1, 0, len(edges) - 2)
+    counts = np.bincount(bins, minlength=len(edges) - 1)
+    return np.where(counts > 0, np.bincount(bins, values / counts[bins], len(counts)), np.nan)
