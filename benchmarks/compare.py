@@ -5,12 +5,18 @@ import sys
 from functools import partial
 
 from benchmarks.diagnosis import rate
+from gssr.simulate.job import Job
 from gssr.simulate.scenarios import scenario
 from tests.support.jobs import faulty_job, healthy_job
 from tests.support.pairs import gappier, rerun, slower
 
 MOST_FALSE = 0.05
 MOST_GPUS = 4
+#: The hardest to judge: one for its long stalls, the other as each run's chip gives it another clock.
+NOISY = {
+    "slow storage": lambda _: scenario("slow_storage", 1),
+    "power-capped": lambda _: Job(gpus=1, power_limit_w=350),
+}
 
 
 def main():
@@ -27,7 +33,7 @@ def main():
     worst = 0.0
     if options.only != "changed":
         print(f"{'The same simulated job':<24}{'by step time':<16}{'by score':<16}{'any figure':<16}a finding moved")
-        for name, job_of in (jobs | {"slow storage": lambda _: scenario("slow_storage", 1)}).items():
+        for name, job_of in (jobs | NOISY).items():
             pairs = (rerun(job_of(seed), seed) for seed in seeds)
             flags = [
                 (

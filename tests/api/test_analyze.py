@@ -8,10 +8,8 @@ from typing import get_args, get_origin
 
 import pytest
 
-from gssr import GssrError
+from gssr import GssrError, analyze, load
 from gssr.api import results
-from gssr.api.analyze import analyze
-from gssr.api.load import load
 from gssr.simulate.record import Simulation
 from gssr.simulate.scenarios import scenario
 from gssr.store.save import save

@@ -5,10 +5,9 @@ from datetime import datetime, timezone
 import numpy as np
 import pytest
 
-from gssr import GssrError
+from gssr import GssrError, analyze
 from gssr.analysis import analyze_with_files
 from gssr.analysis.request import Request
-from gssr.api.analyze import analyze
 from tests.support import foreign
 from tests.support.scripts import add_rows, phase
 from tests.support.synthetic import START, write_rank

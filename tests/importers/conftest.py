@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from gssr.api.analyze import analyze
+from gssr import analyze
 
 collect_ignore = [] if os.environ.get("GSSR_FIELD_DATA") else ["test_field.py"]
 

@@ -5,8 +5,7 @@ import sqlite3
 
 import pytest
 
-from gssr import GssrError
-from gssr.api.analyze import analyze
+from gssr import GssrError, analyze
 from tests.support.foreign import BEGAN, CSCS, ROUNDS, SM, assert_whole, cscs_json, cscs_sqlite, record
 
 

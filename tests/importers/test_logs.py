@@ -7,12 +7,11 @@ from datetime import timedelta
 
 import pytest
 
-from gssr import GssrError
+from gssr import GssrError, analyze
 from gssr.analysis import analyze as analyze_paths
 from gssr.analysis.request import Request
 from gssr.analysis.selection import Selection
 from gssr.analysis.window import Moment
-from gssr.api.analyze import analyze
 from gssr.importers import source
 from gssr.importers.options import ImportOptions
 from tests.support import foreign

@@ -11,7 +11,7 @@ from gssr.analysis.tracks import Floats
 #: Several figures are judged at once, and together they may raise a false alarm in 5% of comparisons.
 CONFIDENCE = 0.99
 #: What two runs of one job differ by through their chips and neighbours, which neither shows by itself.
-BETWEEN_RUNS = 0.02
+BETWEEN_RUNS = 0.025
 FEWEST_VALUES = 8
 
 _DRAWS = 2000

@@ -18,7 +18,7 @@ _TITLES = {
 }
 METHOD = (
     "The intervals come from a block bootstrap of each run, widened by the "
-    f"{BETWEEN_RUNS:.0%} that two runs of one job can differ by. A change is clear if its interval leaves out 0."
+    f"{BETWEEN_RUNS:.1%} that two runs of one job can differ by. A change is clear if its interval leaves out 0."
 )
 LEDGER_SCOPE = "The ledgers cover the whole runs, start-up included, and have no intervals."
 
