@@ -26,7 +26,9 @@ def save(name, pdf, share=0.93):
     page = Image.open(io.BytesIO(png.stdout)).convert("RGB")
     page = page.crop((0, 0, page.width, int(share * page.height)))
     left, top, right, bottom = ImageChops.invert(page).getbbox()
-    page.crop((left - 8, top - 8, right + 8, bottom + 8)).quantize(256, Image.Quantize.MAXCOVERAGE).save(HERE / f"{name}.png", optimize=True)
+    page.crop((left - 8, top - 8, right + 8, bottom + 8)).quantize(256, Image.Quantize.MAXCOVERAGE).save(
+        HERE / f"{name}.png", optimize=True
+    )
 
 
 def alone(flowables):

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from gssr.analysis.finding import Finding
 from gssr.analysis.result import Run
-from gssr.analysis.wording import percent
+from gssr.analysis.wording import percent, when
 from gssr.analysis.workload import words
-from gssr.analysis.workload.frames import LOADING, Site
+from gssr.analysis.workload.frames import LOADING, RAY_DATA, Site
 from gssr.analysis.workload.result import EPISODES, RUNNING, Workload
 
 #: A line, or a phase, is named if it holds this share of the idle time.
@@ -41,10 +41,12 @@ def _stall(finding: Finding, run: Run, workload: Workload) -> Finding:
         inner = where if site and site.frame not in workload.loader_sites else ""
         found = replace(finding, title="GPUs waited for input", cause=finding.cause or "loader")
         return _told(found, f"{words.loader(workload, run.duration_s)} {inner}")
-    if workload.loader_sites and site and site.activity != LOADING:
+    # Where the host is at a limit and no loader was timed, the line may be the script's own way of loading.
+    if site and site.activity not in (LOADING, RAY_DATA) and (workload.loader_sites or not finding.cause):
         advice = f"Make {site.frame} faster, run it less often, or move it to a background thread or process."
         found = replace(finding, title="GPUs waited for the script", advice=advice, cause="script")
-        return _told(found, f"{where} The DataLoader took only {percent(blocked)} of the run.")
+        cleared = when(workload.loader_sites, f" The DataLoader took only {percent(blocked)} of the run.")
+        return _told(found, where + cleared)
     return _told(finding, where)
 
 

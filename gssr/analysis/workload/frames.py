@@ -4,15 +4,15 @@ import os
 import re
 from typing import NamedTuple
 
-LOADING, SAVING, IMPORTING = "in the DataLoader", "saving", "importing"
+LOADING, RAY_DATA, SAVING, IMPORTING = "in the DataLoader", "in Ray Data", "saving", "importing"
 _COLLECTIVE, _BACKWARD, _SYNCHRONISING = "in a collective", "in backward", "synchronising"
 #: While the host does one of these, it gives the GPU nothing to do; in these others, it may wait for a GPU.
-STARVING, WAITING = (LOADING, SAVING, IMPORTING), (_COLLECTIVE, _BACKWARD, _SYNCHRONISING)
+STARVING, WAITING = (LOADING, RAY_DATA, SAVING, IMPORTING), (_COLLECTIVE, _BACKWARD, _SYNCHRONISING)
 
 #: Matched against `path:function` of library frames. The first that any frame matches wins.
 _ACTIVITIES = {
     LOADING: r"/torch/utils/data/",
-    "in Ray Data": r"/ray/data/",
+    RAY_DATA: r"/ray/data/",
     SAVING: r"/torch/serialization\.py:_?save|/checkpoint/.*:(async_)?save|/safetensors/.*:save|:save_pretrained",
     "compiling": r"/torch/_dynamo/convert_frame|/torch/_inductor/compile_fx|/triton/compiler/|/jax/_src/compiler",
     IMPORTING: r"^<frozen importlib",
@@ -51,6 +51,8 @@ def parse(stack: str) -> tuple[Frame, ...]:
 
 def site_of(frames: tuple[Frame, ...]) -> Site:
     own = [position for position, frame in enumerate(frames) if frame.own]
+    # Libraries run generated code from strings, and `python -c` has nothing else.
+    own = [position for position in own if frames[position].path != "<string>"] or own
     at = own[-1] if own else len(frames) - 1
 
     def shows(activity: str) -> bool:

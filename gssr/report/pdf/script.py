@@ -42,7 +42,7 @@ def script_section(run: Run, most: int) -> list[Flowable]:
         "GPUs. A dash: no reading, or a phase too short to hold whole samples."
     )
     parts += _table(
-        _heading("Phases", len(workload.phases), most // 2), script.phases(run, workload, most // 2), [100], reading
+        _heading("Phases", len(workload.phases), most // 2), script.phases(run, workload, most // 2), [84], reading
     )
     parts += _plots(run, workload, max(2, most // 5))
     reading = "Ranks in lockstep take equally long, as the fast ones wait; the lines tell which is slow."
@@ -70,7 +70,7 @@ def _table(heading: str, table: script.Table, wordy: list[float], reading: str) 
     """`wordy` are the widths of the first columns, which hold words; the rest hold numbers."""
     if not table:
         return []
-    others = len(table[0]) - len(wordy)
+    needs = np.array([max(6, *(len(row[at]) for row in table[1:])) + 2 for at in range(len(wordy), len(table[0]))])
     cells = [
         [
             style.text(shorten(word, 90), 7.5, style.INK if number else style.MUTED, alignment=2 * (at >= len(wordy)))
@@ -78,7 +78,7 @@ def _table(heading: str, table: script.Table, wordy: list[float], reading: str) 
         ]
         for number, row in enumerate(table)
     ]
-    widths = [*wordy, *[(style.WIDTH - sum(wordy)) / others] * others]
+    widths = [*wordy, *((style.WIDTH - sum(wordy)) * needs / needs.sum())]
     return [
         KeepTogether([style.subheading(heading), style.ruled(cells, widths, header=True), style.caption(reading, 2)])
     ]
