@@ -20,6 +20,7 @@ lint: $(VENV)/.lint
 
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.workload
 
 # Needs pdftoppm, from poppler-utils.
 pictures: demo

@@ -1,26 +1,72 @@
-"""What recording costs, over the stand-in driver, whose calls cost next to nothing. Run: make bench"""
+"""What recording costs, each figure beside its baseline. The driver is a stand-in, whose calls cost next to nothing.
 
+python -m benchmarks.overhead [PART...]
+"""
+
+import argparse
+import csv
+import itertools
+import mmap
 import os
+import random
+import re
+import shutil
+import signal
 import statistics
+import subprocess
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
+from gssr.store.append import RunFileWriter
+from gssr.store.read import read_run_file
 from tests.support import standins
-from tests.support.command import GSSR, PYTHON, Shell, descendants
+from tests.support.command import GSSR, PYTHON, Shell, descendants, table, wait_for
 
-GPUS, PROCESSES, SECONDS, REPEATS = 4, 32, 60, 15
+GPUS, PROCESSES = 4, 32
+NVITOP = "nvitop==1.7.2"
+
+#: Each process wakes ten times a second and writes, so that none of its counters stands still.
+TREE = f"""
+import os, time
+for _ in range({PROCESSES - 1}):
+    if not os.fork(): break
+null = os.open(os.devnull, os.O_WRONLY)
+while True: time.sleep(0.1); os.write(null, b"x")
+"""
+COLLECTOR = """
+import sys, time, nvitop
+collector = nvitop.ResourceMetricCollector(root_pids=[int(sys.argv[1])], interval=0.5).activate("job")
+sys.stdin.read()
+print(len(collector.collect()))
+"""
+#: Counts its rounds where the benchmark can read them.
+SPINNER = """
+import mmap, os, sys
+counts = memoryview(mmap.mmap(os.open(sys.argv[1], os.O_RDWR), 0)).cast("q")
+cpus = sorted(os.sched_getaffinity(0))
+number = next((number for number in range(1, len(cpus)) if not os.fork()), 0)
+os.sched_setaffinity(0, [cpus[number]])
+while True:
+    sum(range(2000))
+    counts[number] += 1
+"""
+#: Faster than the command allows, to gather a million samples in minutes.
+HURRIED = """
+from gssr.recorder.settings import Settings
+from gssr.recorder.supervisor import Supervisor
+Supervisor(["sleep", "9999"], Settings(period_s=0.001)).run()
+"""
 
 
-def delays(shell, *wrapper):
-    """Median seconds from the launch to the job's first step, and from its last to the exit."""
-    before, after = [], []
-    for _ in range(REPEATS):
-        launched = time.time()
-        first, last = map(float, shell.run(*wrapper, "sh", "-c", "date +%s.%N; sleep 1; date +%s.%N").stdout.split())
-        after.append(time.time() - last)
-        before.append(first - launched)
-    return statistics.median(before), statistics.median(after)
+def family(process):
+    """gssr's own processes, and the job's."""
+    below = descendants(process.pid)
+    own = [pid for pid, name in below.items() if name.startswith(("gssr-", "signal-witness"))]
+    return [process.pid, *own], sorted(below.keys() - own)
 
 
 def cpu_s(pids):
@@ -33,33 +79,187 @@ def pss_mib(pids):
     return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
 
 
-def steady_state(shell):
-    job = f"for i in $(seq {PROCESSES - 1}); do sleep {SECONDS + 8} & done; wait"
-    process = shell.start(GSSR, "profile", "sh", "-c", job)
-    time.sleep(5)
-    pids = [process.pid, *(pid for pid, name in descendants(process.pid).items() if name not in ("sh", "sleep"))]
-    before = cpu_s(pids)
-    time.sleep(SECONDS)
-    share, memory = (cpu_s(pids) - before) / SECONDS, pss_mib(pids)
-    shell.wait(process)
-    return share, memory
+def name_of(pid):
+    return Path(f"/proc/{pid}/comm").read_text().strip()
 
 
-def main():
+def mean_and_interval(values):
+    """The half-width of a 95% interval, for 30 values or more."""
+    return statistics.mean(values), 2.04 * statistics.stdev(values) / len(values) ** 0.5
+
+
+def delay(shell, driver):
+    bare, before, after = [], [], []
+    for _ in range(21):
+        launched = time.time()
+        shell.run(PYTHON, "-c", "pass")
+        bare.append(time.time() - launched)
+        launched = time.time()
+        first, last = map(float, shell.gssr("profile", "sh", "-c", "date +%s.%N; sleep 1; date +%s.%N").stdout.split())
+        after.append(time.time() - last)
+        before.append(first - launched)
+    bare, before, after = (1000 * statistics.median(times) for times in (bare, before, after))
+    print(f"Delay before the job: {before:.0f} ms, {before / bare:.1f} times `python -c pass` ({bare:.1f} ms)")
+    print(f"Exit after the job: {after:.0f} ms")
+
+
+def cpu(shell, driver, seconds=60):
+    peer_python = nvitop_environment()
+    process = shell.start(GSSR, "profile", PYTHON, "-c", TREE)
+    wait_for(lambda: len(family(process)[1]) == PROCESSES and shell.files())
+    job = family(process)[1]
+    driver.set_each("processes", [f"{pid}:9000" for pid in job[-GPUS:]])
+    peer = shell.start(peer_python, "-c", COLLECTOR, str(job[0]), stdin=subprocess.PIPE)
+    time.sleep(10)
+    pids = [*family(process)[0], peer.pid]
+    before, began = [cpu_s([pid]) for pid in pids], time.monotonic()
+    time.sleep(seconds)
+    *shares, peers = ((cpu_s([pid]) - was) / (time.monotonic() - began) for pid, was in zip(pids, before, strict=True))
+    print(f"CPU: {sum(shares):.3%} of a core, {sum(shares) / peers:.2f} of {NVITOP}'s {peers:.3%}")
+    print("  " + ", ".join(f"{name_of(pid)} {share:.3%}" for pid, share in zip(pids, shares, strict=False)))
+    assert int(shell.wait(peer).stdout) > 100, "nvitop collected nothing"
+    assert not np.isnan(table(shell.files()[0], "gpu")["sm_active"][-1])
+
+
+def nvitop_environment():
+    folder = Path(__file__).parents[1] / ".venv-nvitop"
+    if not (folder / "bin" / "nvitop").exists():
+        subprocess.run([PYTHON, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin" / "pip", "install", "--quiet", NVITOP], check=True)
+    return folder / "bin" / "python"
+
+
+def memory(shell, driver):
+    driver.set(count=16)
+    process = shell.start(PYTHON, "-c", HURRIED)
+    shell.wait_for_rows()
+    pids, sizes = family(process)[0], []
+    row_bytes = table(shell.files()[0], "gpu").itemsize
+    for samples in (100_000, 500_000, 1_000_000):
+        while shell.files()[0].stat().st_size < 1.01 * samples * row_bytes:
+            time.sleep(1)
+        sizes.append(f"{pss_mib(pids):.1f} at {samples:,}")
+    assert len(table(shell.files()[0], "gpu")) >= 1_000_000
+    print(f"Memory by GPU samples, in MiB (PSS): {', '.join(sizes)}")
+
+
+def footprint(shell, driver):
+    # A process that shares numpy and h5py with gssr, as this one does, would halve their part of its PSS.
+    # Private pages, and each shared page once, are what a node with a single rank pays at most.
+    process = shell.start(GSSR, "profile", "sh", "-c", "sleep 999")
+    shell.wait_for_rows(lambda rows: rows["time"] > 8)
+    pids = family(process)[0]
+    anonymous, mapped = 0, {}
+    for pid in pids:
+        anonymous += int(re.search(r"Pss_Anon: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
+        smaps = Path(f"/proc/{pid}/smaps").read_text()
+        for found in re.finditer(
+            r"(?s)\n\S+-\S+ \S+ (\S+) \S+ \d+ +(/[^\n]*).*?Rss: +(\d+).*?Anonymous: +(\d+)", smaps
+        ):
+            mapped[found[1], found[2]] = max(mapped.get((found[1], found[2]), 0), int(found[3]) - int(found[4]))
+    alone = (anonymous + sum(mapped.values())) / 1024
+    print(f"Memory: {pss_mib(pids):.1f} MiB (PSS); {alone:.1f} MiB if no other process shares a library")
+    print("  " + ", ".join(f"{name_of(pid)} {pss_mib([pid]):.1f}" for pid in pids))
+
+
+def slowdown(shell, driver, pairs=40, window_s=2.0):
+    """One job, with gssr's processes stopped in one window of each pair, so that the machine's drift cancels."""
+    (path := shell.folder / "counts").write_bytes(bytes(8 * os.cpu_count()))
+    process = shell.start(GSSR, "profile", PYTHON, "-c", SPINNER, path)
+    shell.wait_for_rows()
+    (own, job), order = family(process), random.Random(0)
+    with path.open("rb") as file:
+        counts = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.int64)
+
+    def rates(number):
+        before, began = np.array([counts.sum(), cpu_s(job)]), time.monotonic()
+        for pid in own:
+            os.kill(pid, number)
+        time.sleep(window_s)
+        return (np.array([counts.sum(), cpu_s(job)]) - before) / (time.monotonic() - began)
+
+    losses = []
+    for _ in range(pairs):
+        found = {number: rates(number) for number in order.sample([signal.SIGSTOP, signal.SIGCONT], 2)}
+        losses.append(1 - found[signal.SIGCONT] / found[signal.SIGSTOP])
+    (work, work_within), (time_, time_within) = (mean_and_interval(column) for column in np.transpose(losses).tolist())
+    print(f"Slowdown of a job on all {len(job)} cores, over {pairs} pairs (95% interval):")
+    print(f"  work done {work:+.2%} ± {work_within:.2%}, CPU time that it got {time_:+.2%} ± {time_within:.2%}")
+
+
+def size(shell, driver):
+    """An hour of one rank of four, through the real writer: its own GPU, the three others, and the host."""
+    place = {"RANK": 0, "LOCAL_RANK": 0, "WORLD_SIZE": GPUS, "LOCAL_WORLD_SIZE": GPUS}
+    shell.gssr("profile", "sleep", "22", env=place)
+    recording, noise = read_run_file(shell.files()[0]), np.random.default_rng(0)
+    hour = {}
+    for name, rows in zip(("gpu", "host"), recording.read("gpu", "host"), strict=True):
+        rows = rows[(rows["time"] > 1.75) & (rows["time"] <= 21.75)]
+        hour[name] = np.tile(rows, 180)
+        hour[name]["time"] += np.repeat(np.arange(180) * 20, len(rows))
+        # The stand-in's round numbers would flatter CSV.
+        for column in ("sm_active", "sm_occupancy", "tensor_active", "dram_active", "pcie_rx_bytes_s", "cpu_cores"):
+            if column in rows.dtype.names:
+                hour[name][column] *= noise.uniform(0.5, 1, len(hour[name]))
+    writer = RunFileWriter(path := shell.folder / "hour.h5", recording.header)
+    for flush, (name, rows) in itertools.product(range(901), hour.items()):
+        writer.extend(name, rows[rows["time"] // 4 == flush])
+    writer.close()
+    with (as_csv := shell.folder / "hour.csv").open("w") as file:
+        csv.writer(file).writerows(map(str, row) for rows in hour.values() for row in rows)
+    print(f"File: {path.stat().st_size / 1e6:.2f} MB per GPU-hour; as CSV {as_csv.stat().st_size / 1e6:.2f} MB")
+
+
+def disk(shell, driver, seconds=40):
+    if not shutil.which("strace"):
+        print("Disk: not measured, as strace is not installed")
+        return
+    traced = ["strace", "-f", "--seccomp-bpf", "-ttt", "-y", "-e", "%file,write,pwrite64,pread64,fsync,ftruncate,flock"]
+    job = [GSSR, "profile", "sleep", str(seconds)]
+    shell.run(*traced, "-o", "calls", *job, env={"CUDA_VISIBLE_DEVICES": 0})
+    lines = [line for line in (shell.folder / "calls").read_text().splitlines() if "profile_out" in line]
+    calls = [(float(line.split()[1]), line.split()[2].partition("(")[0], line) for line in lines]
+    steady = [call for call in calls if 8 <= call[0] - calls[0][0] < seconds - 4]
+    moments = [call[0] for call in steady]
+    flushes = [moments[0], *(after for before, after in itertools.pairwise(moments) if after - before > 0.5)]
+    written = sum(int(line.rpartition("= ")[2]) for _, name, line in steady if "write" in name)
+    each = {name: round(count / len(flushes), 1) for name, count in Counter(call[1] for call in steady).items()}
+    print(f"Disk: a flush every {np.diff(flushes).mean():.2f} s, of {written / len(flushes):.0f} bytes in {each}")
+    print(f"  other calls, in all: {dict(Counter(name for _, name, _ in calls if name not in each))}")
+
+
+def timing(shell, driver, seconds=100, period_s=0.1):
+    shell.gssr("profile", "-t", "100", "sleep", str(seconds))
+    rows = table(shell.files()[0], "gpu")
+    # The last GPU is read last. The first and the final sample have no deadline.
+    times = rows["time"][rows["device"] == GPUS - 1][1:-1]
+    late_ms = 1000 * (times % period_s)
+    due = round((times[-1] - times[0]) / period_s) + 1
+    drift = np.median(late_ms[-100:]) - np.median(late_ms[:100])
+    print(f"Sampling at 100 ms: {(late_ms <= 10).sum() / due:.1%} of {due} within 10 ms of their deadline")
+    print(f"  median {np.median(late_ms):.2f} ms, 99th percentile {np.percentile(late_ms, 99):.2f} ms")
+    print(f"  drift {drift:+.2f} ms in {seconds} s")
+
+
+PARTS = {part.__name__: part for part in (delay, cpu, footprint, memory, slowdown, size, disk, timing)}
+
+
+def run(parts, description):
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)} (default: all)")
+    if unknown := set(chosen := parser.parse_args().parts or parts) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    print(f"{os.cpu_count()} CPUs at a load of {os.getloadavg()[0]:.1f}; a stand-in driver with {GPUS} GPUs")
     with tempfile.TemporaryDirectory() as name:
-        shell = Shell(folder := Path(name))
-        (builds := folder / "builds").mkdir()
-        standins.build(builds)
-        standins.Driver(builds, folder, shell.env).set(count=GPUS)
-        bare = delays(shell, PYTHON, "-c", "import os, sys; os.execvp(sys.argv[1], sys.argv[1:])")
-        wrapped = delays(shell, GSSR, "profile")
-        share, memory = steady_state(shell)
-    print(f"{os.cpu_count()} CPUs; stand-in driver with {GPUS} GPUs; a job of {PROCESSES} processes")
-    print(f"Delay before the job: {1000 * wrapped[0]:.0f} ms (through bare Python: {1000 * bare[0]:.0f} ms)")
-    print(f"Delay after the job: {1000 * wrapped[1]:.0f} ms")
-    print(f"CPU: {share:.2%} of a core")
-    print(f"Memory: {memory:.0f} MiB (PSS)")
+        standins.build(builds := Path(name))
+        for part in chosen:
+            (folder := builds / f"part_{part}").mkdir()
+            shell = Shell(folder)
+            try:
+                parts[part](shell, standins.Driver(builds, folder, shell.env))
+            finally:
+                shell.close()
 
 
 if __name__ == "__main__":
-    main()
+    run(PARTS, __doc__)

@@ -54,7 +54,7 @@ class Courier:
         self._sampled_at = monotonic()
         self._told_dropped = dict.fromkeys(session.dropped, 0)
         self._lost = dict(self._told_dropped)
-        self._complained = False
+        self._heard = self._complained = False
         self._delivering = _thread.allocate_lock()
         self._running = _thread.allocate_lock()
         self._running.acquire()
@@ -152,7 +152,8 @@ class Courier:
         # The session's counts are only ever read here, so no thread's increment is lost.
         totals = {kind: count + self._lost[kind] for kind, count in self._session.dropped.items()}
         dropped = {kind: count - self._told_dropped[kind] for kind, count in totals.items()}
-        if not (any(rows.values()) or any(dropped.values())):
+        # The first batch goes even if empty, so that the recorder knows that the hooks are in.
+        if self._heard and not (any(rows.values()) or any(dropped.values())):
             return
         try:
             sent = self._spool.put({"pid": self._pid, "rank": self._rank.find(), "dropped": dropped, "rows": rows})
@@ -160,7 +161,7 @@ class Courier:
             sent = False
             self._complain(f"cannot write to {self._session.spool}: {str(error.strerror).lower()}")
         if sent:
-            self._told_dropped = totals
+            self._told_dropped, self._heard = totals, True
             return
         for kind in self._lost:
             self._lost[kind] += len(rows[kind])

@@ -49,6 +49,26 @@ def require_namespaces():
         pytest.skip("needs root, to make namespaces")
 
 
+def offline(*command):
+    """On a network of its own, with nothing but loopback, for programs that listen on every address."""
+    require("ip")
+    require_namespaces()
+    start = 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && "$@"'
+    return [
+        "unshare",
+        "--pid",
+        "--net",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+        "bash",
+        "-c",
+        f"{start}; exit",
+        "-",
+        *command,
+    ]
+
+
 def table(path, name):
     """Through h5py alone, as the format's documentation says."""
     with h5py.File(path, "r", swmr=True, locking=False) as file:

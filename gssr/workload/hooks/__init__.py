@@ -29,7 +29,8 @@ def start_with_process() -> None:
     if steps := os.environ.get(TRACE_STEPS):
         from gssr.workload.hooks.trace import StepTrace
 
-        current.after_step = StepTrace(current, *map(int, steps.split(":")))
+        current.after_step = trace = StepTrace(current, *map(int, steps.split(":")))
+        after_import({"torch": trace.give_way})
 
 
 def switch_on(current: session.Session, sample: bool) -> None:

@@ -23,6 +23,20 @@ class StepTrace:
         self._folder = os.environ.get(TRACE_DIR, "")
         self._pid = os.getpid()
         self._profiler: Any = None
+        self._starting = self._script_profiles = False
+
+    def give_way(self, torch: Any, name: str) -> None:
+        """Two profilers at once would leave the script's own with nothing."""
+        if (prepare := getattr(torch.autograd.profiler.profile, "_prepare_trace", None)) is None:
+            return
+
+        def prepare_alone(*args: Any, **kwargs: Any) -> Any:
+            if not self._starting:
+                self._script_profiles = True
+                self._try(self._stop)
+            return prepare(*args, **kwargs)
+
+        torch.autograd.profiler.profile._prepare_trace = prepare_alone
 
     def __call__(self, steps_taken: int) -> None:
         if steps_taken == self._first:
@@ -42,8 +56,8 @@ class StepTrace:
     def _start(self) -> None:
         if (torch := sys.modules.get("torch")) is None:
             raise RuntimeError("the script has not imported PyTorch")
-        if torch.autograd._profiler_enabled():
-            raise RuntimeError("the script's own profiler is running")
+        if self._script_profiles or torch.autograd._profiler_enabled():
+            raise RuntimeError("the script runs a profiler of its own")
         rank = Rank().find()[0]
         name = f"{'' if rank is None else f'rank{rank}_'}pid{self._pid}"
         save = torch.profiler.tensorboard_trace_handler(self._folder, name)
@@ -51,7 +65,11 @@ class StepTrace:
         recording = torch.profiler.ProfilerAction.RECORD
         self._profiler = torch.profiler.profile(on_trace_ready=save, schedule=lambda _: recording)
         self._profiler.step_num = self._first
-        self._profiler.start()
+        self._starting = True
+        try:
+            self._profiler.start()
+        finally:
+            self._starting = False
         atexit.register(self._try, self._stop)
 
     def _stop(self) -> None:
