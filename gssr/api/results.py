@@ -1,6 +1,7 @@
 """What `analyze --json` holds, as types: a class per object and a field per key. None is unknown."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -95,12 +96,50 @@ class Value:
 
     count: int
     last: float | None
+    min: float | None
+    max: float | None
+    mean: float | None
+    not_finite_from_s: float | None
 
 
 @dataclass(frozen=True)
 class Phase:
     count: int
     total_s: float
+    mean: dict[str, float | None]
+    energy_j: float | None
+
+
+@dataclass(frozen=True)
+class RankSteps:
+    steps: int | None
+    step_time_s: float | None
+    loader_wait_s: float | None
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
+class Line(Frame):
+    activity: str | None
+    host_s: float
+    idle_gpu_s: float | None
+
+
+@dataclass(frozen=True)
+class SlowRank(Frame):
+    rank: int
+
+
+@dataclass(frozen=True)
+class Stack:
+    ranks: list[int]
+    frames: list[Frame]
 
 
 @dataclass(frozen=True)
@@ -111,6 +150,15 @@ class Workload:
     step_time_s: float | None
     values: dict[str, Value]
     phases: dict[str, Phase]
+    config: dict[str, Any]
+    mfu: float | None
+    #: By rank, which is text as in the JSON.
+    ranks: dict[str, RankSteps]
+    lines: list[Line]
+    slow_rank: SlowRank | None
+    last_stacks: list[Stack]
+    traces: list[str]
+    dropped: int
 
 
 @dataclass(frozen=True)

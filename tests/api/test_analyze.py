@@ -4,7 +4,7 @@ import inspect
 import json
 from dataclasses import fields, is_dataclass, replace
 from types import NoneType, UnionType
-from typing import get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import pytest
 
@@ -13,6 +13,7 @@ from gssr.api import results
 from gssr.simulate.record import Simulation
 from gssr.simulate.scenarios import scenario
 from gssr.store.save import save
+from tests.support.scripts import add_rows, phase
 from tests.support.synthetic import START, write_rank
 
 
@@ -35,7 +36,20 @@ def check(kind, typed, plain, where, seen):
         for key in plain if isinstance(plain, dict) else range(len(plain)):
             check(members[-1], typed[key], plain[key], f"{where}[{key}]", seen)
     else:
-        assert typed == plain and type(typed) in (kind, *[int] * (kind is float)), where
+        assert typed == plain and (kind is Any or type(typed) in (kind, *[int] * (kind is float))), where
+
+
+def write_script(folder):
+    """Three ranks that tell of themselves, one of them slow, and are killed."""
+    for rank in range(3):
+        events = [{"kind": "config", "subject": "0", "text": '{"lr": 0.1}'}, {"kind": "trace", "text": "a.json"}]
+        metrics = {rank: {"sm_active": 0.5, "gpu_util": 0.9, "power_w": 300.0}}
+        path = write_rank(folder, metrics, 60.0, exit_code=137, events=events, job="9", rank=rank, size=3)
+        frame = f"u\ttrain.py\t{7 if rank else 3}\tmain"
+        spans = [phase(text, n, n + 1, kind) for n in range(60) for kind, text in (("step", ""), ("stack", frame))]
+        spans, values = [*spans, phase("eval", 20, 40)], [{"time": 5.0, "value": 1.9, "text": "loss"}]
+        spans, values = ([row | {"worker_rank": rank} for row in rows] for rows in (spans, values))
+        add_rows(path, spans=spans, values=values)
 
 
 def test_every_key_of_the_json_has_a_field_of_its_type(shell):
@@ -44,28 +58,15 @@ def test_every_key_of_the_json_has_a_field_of_its_type(shell):
             sliced = replace(file.devices[0], mig_parent="GPU-0", mig_instance=1, mig_share=0.5)
             save(replace(file, devices=[sliced]) if number == 2 else file, shell.folder)
     write_rank(shell.folder, {}, exit_code=None, size=2)
+    write_script(shell.folder)
     (shell.folder / "empty.h5").touch()
     plain = json.loads(shell.gssr("analyze", shell.folder, "--json", "-").stdout)
     with pytest.warns(UserWarning, match="skipped .*empty.h5") as warned:
         typed = analyze(shell.folder)
     assert warned[0].filename == __file__
     check(results.Analysis, typed, plain, "json", seen := set())
-    of_scripts = {results.Workload, results.Value, results.Phase}
-    assert seen | of_scripts == set(filter(is_dataclass, vars(results).values()))
-    assert all(run.workload is None for run in typed.runs)
-
-
-def test_the_workload_is_typed(tmp_path, monkeypatch):
-    workload = {"steps": 12, "step_time_s": 2.9, "values": {"loss": {"count": 12, "last": 1.9}}}
-    workload["phases"] = {"eval": {"count": 3, "total_s": 90.0}}
-    monkeypatch.setattr("gssr.api.analyze.to_json", lambda _: json.dumps({"runs": [{"workload": workload}]}))
-    typed = analyze(write_rank(tmp_path, {0: {"sm_active": 0.5}})).runs[0].workload
-    assert (typed.steps, typed.step_time_s, typed.values["loss"].last, typed.phases["eval"].total_s) == (
-        12,
-        2.9,
-        1.9,
-        90,
-    )
+    assert seen == set(filter(is_dataclass, vars(results).values()))
+    assert [run.job for run in typed.runs if run.workload] == ["9"]
 
 
 def test_it_takes_the_keywords_of_load(tmp_path):
