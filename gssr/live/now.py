@@ -17,7 +17,7 @@ from gssr.live.progress import Progress, progress_of
 from gssr.live.recent import RECENT_S, Process
 from gssr.report import headline
 from gssr.store.header import Header
-from gssr.store.recording import Device, Origin, RunFile
+from gssr.store.recording import GROWING_S, Device, Origin, RunFile
 from gssr.store.schema import Kind
 
 #: A run whose ranks have all been silent for this long has ended.
@@ -134,10 +134,15 @@ def _host(feed: Feed, state: State) -> dict[str, float]:
     return feed.recent.of_host() if state == State.RUNNING else {}
 
 
+def _own_time(file: RunFile, end: float) -> float:
+    """A node whose clock is wrong must not hold the others back by more than a flush can."""
+    return max(0.0, end - file.start, file.last_time - GROWING_S)
+
+
 def _for_analysis(file: RunFile, state: State, end: float) -> RunFile:
     if file.closed or (state == State.ENDED and (file.first(Kind.EXIT) or not file.first(Kind.MAX_RUNTIME))):
         return replace(file, recently_written=False)
-    file = replace(file, last_time=min(file.last_time, max(0.0, end - file.start)))
+    file = replace(file, last_time=min(file.last_time, _own_time(file, end)))
     return _Unfinished(*(getattr(file, member.name) for member in fields(file)))
 
 
@@ -151,7 +156,7 @@ def _gpus(states: dict[Feed, State], end: float, trend_s: float) -> list[GpuNow]
         its.sort(key=lambda view: (order.index(states[view[0]]), not view[1].own))
         running = [view for view in its if states[view[0]] == State.RUNNING]
         feed, device = _best(running) if running else its[0]
-        trend = partial(_trend, feed, device, end - feed.file.start, trend_s)
+        trend = partial(_trend, feed, device, _own_time(feed.file, end), trend_s)
         now = (feed.recent.of_gpu(device), feed.recent.processes.get(device.number, [])) if running else ({}, [])
         gpus.append(GpuNow(feed.file.header.placement.node, device, states[feed], now[0], trend, now[1]))
     return sorted(gpus, key=lambda gpu: (_natural(gpu.host), gpu.device.index, gpu.device.mig_instance))

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NoReturn, Protocol
 
@@ -12,10 +13,11 @@ from gssr.live.feed import State
 from gssr.live.now import RunNow
 from gssr.live.review import Review, review, stage
 
-#: Each thread rests at least this many times as long as it worked.
+#: Each thread rests at least this many times the CPU time that it took, and as long as it waited for the disk.
 _REST = 4.0
-#: The share of a core for analysing a running job, per node of it.
-_SHARE_PER_NODE = 0.008
+#: The shares of a core, per node that is watched, for reading and for analysing.
+_READING_SHARE, _REVIEW_SHARE = 0.011, 0.007
+_LONGEST_READING_PAUSE_S = 10.0
 _SHORTEST_REVIEW_PAUSE_S = 4.0
 _STALLED_S = 30.0
 #: Of runs that have ended, so many keep their whole analysis.
@@ -31,6 +33,25 @@ class Source(Protocol):
     def problems(self) -> list[str]: ...
 
 
+class _Effort:
+    """What this thread has spent since."""
+
+    def __init__(self) -> None:
+        self._began, self._cpu_began = time.monotonic(), time.thread_time()
+
+    @property
+    def wall_s(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def cpu_s(self) -> float:
+        return time.thread_time() - self._cpu_began
+
+    @property
+    def rest_s(self) -> float:
+        return max(_REST * self.cpu_s, self.wall_s)
+
+
 class Watch:
     def __init__(self, source: Source, reviews_all: bool) -> None:
         """Without `reviews_all`, only the run last asked for with `review_of` is analysed."""
@@ -44,6 +65,8 @@ class Watch:
         self._reviews_all = reviews_all
         self._reviews: dict[str, Review] = {}
         self._due: dict[str, float] = {}
+        #: When a run that has ended was last analysed. The next takes its turn from then, among the running ones.
+        self._caught_up_at = 0.0
         self._wanted: list[str] = []
         self._wake = threading.Event()
         self._overdue_at = float("inf")
@@ -80,18 +103,19 @@ class Watch:
     def _keep_polling(self) -> None:
         first = True
         while True:
-            began = time.monotonic()
+            effort = _Effort()
             try:
                 self.poll()
-                self._overdue_at = time.monotonic() + _STALLED_S + 2 * _REST * (time.monotonic() - began)
+                self._overdue_at = time.monotonic() + _STALLED_S + 2 * (effort.rest_s + effort.wall_s)
             except Exception as error:
                 # A thread that died would leave old numbers on show.
                 self._problems, self._overdue_at = [f"Reading failed ({type(error).__name__}: {error})."], 0.0
                 self.changes += 1
             self._wake.set()
-            spent = time.monotonic() - began
             # The first round opens every file, which later ones need not.
-            time.sleep(max(self.source.interval_s - spent, 0.0 if first else _REST * spent))
+            share = _READING_SHARE * _nodes(run for run in self.runs if run.state != State.ENDED)
+            rest_s = 0.0 if first else max(effort.rest_s, min(effort.cpu_s / share, _LONGEST_READING_PAUSE_S))
+            time.sleep(max(self.source.interval_s - effort.wall_s, rest_s))
             first = False
 
     def _keep_reviewing(self) -> None:
@@ -100,12 +124,12 @@ class Watch:
             self._wake.wait()
             self._wake.clear()
             while run := self._next(urgent_only=time.monotonic() < rested_at):
-                began, cpu_began = time.monotonic(), time.thread_time()
+                effort = _Effort()
                 self._review(run)
-                now, cpu_s = time.monotonic(), time.thread_time() - cpu_began
-                rested_at = now + _REST * (now - began)
-                share = _SHARE_PER_NODE * len({rank.node for rank in run.ranks})
-                self._due[run.id] = now + max(_SHORTEST_REVIEW_PAUSE_S, cpu_s / share)
+                rested_at = (now := time.monotonic()) + effort.rest_s
+                self._caught_up_at = now if run.state == State.ENDED else self._caught_up_at
+                share = _REVIEW_SHARE * _nodes([run])
+                self._due[run.id] = now + max(_SHORTEST_REVIEW_PAUSE_S, effort.cpu_s / share)
 
     def _next(self, urgent_only: bool) -> RunNow | None:
         wanted, now = self._wanted if self._reviews_all else self._wanted[:1], time.monotonic()
@@ -115,7 +139,9 @@ class Watch:
             if not (is_wanted or self._reviews_all):
                 continue
             if not found or found.stage != stage(run) or (is_wanted and not (found.run or found.failed)):
-                waiting.append((0 if is_wanted or going else 1, self._due.get(run.id, now), position, run))
+                waiting.append(
+                    (0 if is_wanted or going else 1, self._due.get(run.id, self._caught_up_at), position, run)
+                )
             elif (going or (found.failed and is_wanted)) and now >= self._due[run.id]:
                 waiting.append((1, self._due[run.id], position, run))
         first = min(waiting, default=None)
@@ -133,6 +159,10 @@ class Watch:
                 kept[each.id] = found if whole or not found.run else replace(found, run=None)
         self._reviews = kept
         self.changes += 1
+
+
+def _nodes(runs: Iterable[RunNow]) -> int:
+    return max(1, len({rank.node for run in runs for rank in run.ranks}))
 
 
 def leave(status: int) -> NoReturn:

@@ -107,7 +107,7 @@ def dataset_of(file: Any, name: str) -> Any:
         raise ValueError(f"its {name} table is no table")
     room = os.path.getsize(file.filename) * (_MAX_COMPRESSION_RATIO if dataset.compression else 1)
     rows = max(dataset.shape[0], *(dataset.chunks or (0,)))
-    if rows * dataset.dtype.itemsize > room + _UNSTORED_BYTES:
+    if rows * dataset.id.get_type().get_size() > room + _UNSTORED_BYTES:
         raise ValueError(f"its {name} table declares {rows:,} rows, more than the file can hold")
     return dataset
 

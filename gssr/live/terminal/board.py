@@ -64,7 +64,11 @@ class Board:
     def badness(self, gpus: list[GpuNow]) -> tuple[bool, bool, float]:
         """The worst sort first: those with no reading, those with a flag, and then the least active."""
         work = self.work(gpus)
-        return all(gpu.values for gpu in gpus), not any(map(self.flag, gpus)), 0.0 if math.isnan(work) else work
+        return (
+            all(gpu.values for gpu in gpus),
+            not any(map(self.flag, gpus)),
+            0.0 if math.isnan(work) else round(work, 2),
+        )
 
 
 def top_of(gpu: GpuNow, name: str) -> float:

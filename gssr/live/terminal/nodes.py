@@ -27,8 +27,10 @@ def grid(board: Board, width: int, height: int) -> list[Line]:
     shown = nodes[: across * max(1, height - 1)]
     work = board.work(board.gpus)
     title = f"{GPU_METRICS[board.basis].title} {'–' if math.isnan(work) else f'{work:.0%}'}"
+    read = sum(board.basis in gpu.values for gpu in board.gpus)
+    some = f"{read:,} of " * (read < len(board.gpus))
     which = f"the worst {len(shown)} of {len(nodes):,} nodes" if len(shown) < len(nodes) else "worst node first"
-    heading = [(f"{title} on {count(len(board.gpus), 'GPU')}", BOLD), (which, MUTED), ("a bar is a GPU", MUTED)]
+    heading = [(f"{title} on {some}{count(len(board.gpus), 'GPU')}", BOLD), (which, MUTED), ("a bar is a GPU", MUTED)]
     lines = [joined(heading, width)]
     for start in range(0, len(shown), across):
         row = [piece for gpus in shown[start : start + across] for piece in _node(board, gpus, name_width, bars)]

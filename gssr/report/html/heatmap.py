@@ -59,6 +59,7 @@ def heatmap(run: Run, name: str) -> Element:
         f"Cells are rounded to {step:g} {unit}." * (metric.unit != "fraction"),
         "Grey: no reading." * bool((cells == _GAP).any()),
         "Peach: allocated, with no rank on it." * bool((cells == _IDLE).any()),
+        "Not every row fits: drag a box to zoom in on some." * (len(labels) > _MOST_PX),
         f"A row is the mean of {size} GPUs." * (size > 1),
     ]
     height = _FRAME_PX + min(max(_ROW_PX * len(labels), _LEAST_PX), _MOST_PX)

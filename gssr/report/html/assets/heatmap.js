@@ -32,7 +32,7 @@ function heatmapFigure(data, timeline, pixels) {
   const sides = data.means.flatMap((value, row) => [[value ?? 0, row - 0.5], [value ?? 0, row + 0.5]]);
   const traces = [
     layer((cell) => (cell < IDLE ? cell * data.step : null), { colorscale: "Viridis", zmin: 0, zmax: data.top, colorbar }),
-    shaded([[0, -0.5], ...sides, [0, rows - 0.5]], mean.colour, 1, { xaxis: "x2" }),
+    shaded([[0, -0.5], ...sides, [0, rows - 0.5]], mean.colour, 1, { xaxis: "x2", line: { color: mean.colour, width: 1 } }),
     ...lineTraces(mean, timeline, { yaxis: "y2" }),
   ];
   if (data.rows.some((row) => row.includes(IDLE))) {

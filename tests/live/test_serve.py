@@ -1,0 +1,122 @@
+"""`gssr serve`: who may ask, its metrics, and its pages in a real browser."""
+
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from gssr.live import watch as watch_module
+from gssr.live.folder import Folder
+from gssr.live.watch import Watch
+from gssr.live.web.routes import Routes
+from tests.live.replay import Replay
+from tests.support.browser import chromium
+from tests.support.command import wait_for
+from tests.support.prometheus import Served, get
+from tests.support.synthetic import write_rank
+
+MARKUP = '<img src=x onerror=alert(1)>"\\'
+
+
+def test_only_the_token_opens_it_and_only_its_routes_answer(shell, out):
+    path = write_rank(out, {0: {"sm_active": 0.5}}, header={"label": "private"})
+    served = Served(shell)
+    (run,) = wait_for(lambda: re.findall(r'href="(runs/\w+)', served.get("/")[1]), "the list", 0.2)
+    for route in ("/", "/metrics", f"/{run}"):
+        address = served.address + route
+        for status, text in (get(address), get(f"{address}?token=%ff"), get(address, Authorization="Bearer é")):
+            assert (status, "private" in text) == (401, False)
+        assert get(f"{address}?token={served.token}")[0] == served.get(route)[0] == 200
+    for route in (f"/{path.relative_to(out)}", f"/profile_out/{path.relative_to(out)}", "/runs/../7", "/runs/", "/7/"):
+        assert served.get(route)[0] == 404
+    port = int(served.address.rpartition(":")[2])
+    assert f" 0100007F:{port:04X} 00000000:0000 0A " in Path("/proc/net/tcp").read_text()
+    assert "already in use\nChoose another with --port" in shell.gssr("serve", "--port", str(port), status=2).stderr
+    served.process.send_signal(signal.SIGINT)
+    assert shell.wait(served.process, 130).stderr == ""
+
+
+def test_with_no_token_it_answers_as_localhost_alone_and_without_plotly_gives_metrics(shell, out):
+    Replay(out, ("healthy", 1), 60)
+    served = Served(shell, "--no-token", env={"PYTHONPATH": shell.folder})
+    (shell.folder / "plotly.py").write_text("raise ImportError")
+    run = served.wait_for("gssr_run_start")[0].labels["run"]
+    assert get(served.page)[0] == get(served.page, Host="localhost:9000")[0] == 200
+    assert get(served.page, Host="rebound.invalid")[0] == 403
+    status, text = served.get(f"/runs/{run}")
+    assert (status, "pip install plotly" in text) == (501, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "token", "message"),
+    [(["nowhere"], "", "does not exist"), (["--port", "70000"], "", "is no port"), ([], "a b", "Use letters")],
+)
+def test_bad_input_gets_one_message(shell, out, arguments, token, message):
+    assert message in shell.gssr("serve", *arguments, env={"GSSR_TOKEN": token}, status=2).stderr
+
+
+def test_silent_ranks_and_finished_runs_stop_exporting(out, wait):
+    replay = Replay(out, ("healthy", 2), 100)
+    routes = Routes(watch := Watch(Folder(out, 15), reviews_all=True), None)
+
+    def exported():
+        watch.poll()
+        return re.findall(r"(?m)^(gssr_\w+)\{(.*)\} (.*)", routes.answer("/metrics", None).body.decode())
+
+    def of_gpu(number):
+        return [name for name, labels, _ in exported() if f'gpu="{number}"' in labels]
+
+    assert routes.answer("/metrics", None).status == 503
+    assert of_gpu(0) == of_gpu(1) != []
+    wait(30)
+    replay.advance(130, [0])
+    assert of_gpu(0) != [] == of_gpu(1)
+    assert [(name, value) for name, labels, value in exported() if 'rank="1"' in labels] == [("gssr_rank_up", "0.0")]
+    assert all('simulated="true"' in labels for _, labels, _ in exported())
+    replay.advance(10_000)
+    assert exported() == []
+
+
+def test_when_reading_hangs_or_fails_the_metrics_are_refused(out, monkeypatch):
+    monkeypatch.setattr(watch_module, "_STALLED_S", 0.5)
+    Replay(out, ("healthy", 1), 100)
+    folder = Folder(out, 15)
+    folder.interval_s, poll, pauses = 0.05, folder.poll, [0.0]
+    folder.poll = lambda: time.sleep(pauses[-1]) or poll()
+    routes = Routes(watch := Watch(folder, reviews_all=False), None)
+    watch.start()
+    for pause, words in ((0.0, b"gssr_gpu_sm"), ("fail", b"Out of date"), (0.0, b"gssr_gpu_sm"), (1e6, b"Out of date")):
+        pauses.append(pause)
+        wait_for(lambda words=words: words in routes.answer("/metrics", None).body, words)
+    assert routes.answer("/metrics", None).status == 503
+
+
+def test_the_pages_follow_a_run_as_it_grows_and_keep_their_zoom(shell, out):
+    with chromium() as browser:
+        served = Served(shell, env={"GSSR_TOKEN": "chosen"})
+        assert served.token == "chosen"
+        browser.open(served.page)
+        replay = Replay(out, ("input_stall", 4), 100, label=MARKUP)
+
+        def wait_to_read(pattern, selector="main"):
+            wait_for(lambda: re.search(pattern, browser.text(selector)), pattern, 0.2)
+
+        wait_to_read(r"SIMULATED(?s:.*)running for 1 min (39|40) s")
+        assert browser.text("td a") == MARKUP
+        browser.open(browser.js("document.querySelector('td a').href"))
+        wait_to_read("GPUs waited for input")
+        assert browser.text("h1") == MARKUP
+        browser.drag_across(browser.find('.nsewdrag[data-subplot="xy"]')[0], 0.2, 0.6)
+        scrolled = browser.js("scrollY")
+        replay.advance(10_000)
+        wait_to_read("Ended after 10 min", "header")
+        wait_to_read("^10 min", ".tiles")
+        assert browser.js("document.querySelector('.plot').layout.xaxis.range") == pytest.approx([1 / 3, 1], abs=0.03)
+        assert browser.js("scrollY") == pytest.approx(scrolled, abs=60)
+        assert shell.only_run()["verdict"] in browser.text(".verdict")
+        assert (browser.find("img"), browser.errors()) == ([], [])
+        assert {address.split("/")[2] for address in browser.requests()} == {served.address.split("/")[2]}
+        served.process.terminate()
+        wait_to_read("This page is out of date", "header")
