@@ -60,7 +60,7 @@ def test_without_a_folder_it_samples_this_machine_and_outlives_a_crash_of_the_dr
     dashboard = terminal()
     dashboard.wait_for(r"(?s)this machine.*\n0 +35% .*CPU ")
     driver.set(nvmlDeviceGetPowerUsage="segv")
-    dashboard.wait_for("The GPU driver crashed in nvmlDeviceGetPowerUsage")
+    dashboard.wait_for("The GPU driver crashed .* in nvmlDeviceGetPowerUsage")
     driver.set(sm=70)
     dashboard.do("resize-window", "-x", "120", "-y", "40")
     assert dashboard.wait_for(r"\A(?=(?s:.*)\n0 +70% )(.*\n){39}q quit")
