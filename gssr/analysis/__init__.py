@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from gssr.analysis.execute import Runner
 from gssr.analysis.inputs import nothing_readable, read_inputs
 from gssr.analysis.request import Request
 from gssr.analysis.result import Analysis, Run
@@ -22,12 +23,14 @@ def analyze(inputs: Iterable[Path], request: Request | None = None) -> Analysis:
     return analyze_with_files(inputs, request)[0]
 
 
-def analyze_with_files(inputs: Iterable[Path], request: Request | None = None) -> tuple[Analysis, list[RunFiles]]:
+def analyze_with_files(
+    inputs: Iterable[Path], request: Request | None = None, runner: Runner | None = None
+) -> tuple[Analysis, list[RunFiles]]:
     """Beside each run its files, from which its samples can be read again."""
     request = request or Request()
     files, unreadable = read_inputs(inputs, request.importing)
     runs = select(group_into_runs(files), request.selection)
-    found = sorted(_summaries(runs, unreadable), key=lambda pair: pair[0].start)
+    found = sorted(_summaries(runs, unreadable, runner), key=lambda pair: pair[0].start)
     if not found:
         raise nothing_readable(unreadable)
     for members, run in found:
@@ -36,15 +39,17 @@ def analyze_with_files(inputs: Iterable[Path], request: Request | None = None) -
     return Analysis([run for _, run in found], unreadable), [members for members, _ in found]
 
 
-def _summaries(runs: list[RunFiles], unreadable: list[UnreadableFile]) -> Iterator[tuple[RunFiles, Run]]:
+def _summaries(
+    runs: list[RunFiles], unreadable: list[UnreadableFile], runner: Runner | None
+) -> Iterator[tuple[RunFiles, Run]]:
     for members in runs:
         try:
-            yield members, summarise(members)
+            yield members, summarise(members, runner)
         except DamagedSamples as damage:
             unreadable += damage.errors
             damaged = {error.path for error in damage.errors}
             rest = [file for file in members.files if file.path not in damaged]
-            yield from _summaries([RunFiles(rest, members.neighbours)] if rest else [], unreadable)
+            yield from _summaries([RunFiles(rest, members.neighbours)] if rest else [], unreadable, runner)
 
 
 def _unused_gpus(run: Run) -> list[str]:

@@ -31,15 +31,16 @@ def gpu_energy(
     if not whole.seconds:
         return None
     by_counter = any(_counts(samples) for samples in recordings)
-    steady_j = float(whole.between(np.array(steady[:1]), np.array(steady[1:]))[1].sum())
-    return Energy(float(whole.integrals()[0]), "counter" if by_counter else "power", steady_j, _idle_j(whole, tracks))
+    joules, steady_j = whole.between(np.array([-np.inf, steady[0]]), np.array([np.inf, steady[1]]))[1][:, 0].tolist()
+    return Energy(joules, "counter" if by_counter else "power", steady_j, _idle_j(whole, tracks))
 
 
 def _idle_j(power: Track, tracks: list[tuple[list[str], Track]]) -> float | None:
     for names, track in sorted(tracks, key=lambda pair: "gpu_util" not in pair[0]):
         if present := [names.index(name) for name in BASES if name in names]:
-            idle = track.values[:, present].max(axis=1) < IDLE
-            return float(power.between(track.start[idle], track.end[idle])[1].sum())
+            idle = track.columns[present].max(axis=0) < IDLE
+            stretches = Track(track.start[idle], track.end[idle], track.values[:0]).blocks()
+            return float(power.between(*stretches)[1].sum())
     return None
 
 

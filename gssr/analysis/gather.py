@@ -1,22 +1,27 @@
-"""Reading the files of one node. Only one node's samples are in memory at a time."""
+"""Reading the files of one node. Of a long recording, only one GPU's or rank's samples are in memory at a time."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from gssr.analysis.runs import RunFiles
+from gssr.analysis.runs import Node
 from gssr.analysis.samples import Samples, merge, overlay
 from gssr.analysis.tracks import Track
 from gssr.errors import UnreadableFile
 from gssr.metrics import GPU_METRICS, HOST_METRICS, SATURATION_METRICS, THROTTLE_BITS
-from gssr.store.recording import Device, Rows, RunFile
+from gssr.store.recording import Device, Rows, RunFile, TablesOnDisk
 from gssr.store.schema import SOURCES
 
 #: Tensor activity × SM clock ÷ top clock, sample by sample.
 MFU = "mfu"
 #: Power peaks above its limit for moments, but never by this much.
 _POWER_LIMIT_FACTOR = 3.0
+#: A node with more GPU samples than this has its files read again for each GPU.
+_MOST_HELD_ROWS = 600_000
 
 
 class DamagedSamples(Exception):
@@ -25,31 +30,37 @@ class DamagedSamples(Exception):
     def __init__(self, errors: list[UnreadableFile]) -> None:
         self.errors = errors
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _damage, ([(error.path, error.reason) for error in self.errors],)
 
-@dataclass
-class View:
-    """One file's recording of one GPU."""
+
+def _damage(causes: "list[tuple[os.PathLike[str], str]]") -> DamagedSamples:
+    return DamagedSamples([UnreadableFile(*cause) for cause in causes])
+
+
+class Sight(NamedTuple):
+    """What one file tells of one GPU, but for its samples."""
 
     rank: int
     node: str
     device: Device
-    samples: Samples
-    sources: set[str]
+    #: The file's, in the run's time.
+    span: tuple[float, float]
     processes: Rows
+    rows: Callable[[], Rows]
 
 
 @dataclass
 class Gpu:
     #: The rank that records it at the full rate comes first.
-    views: list[View]
+    views: list[Sight]
+    #: One for each view.
+    samples: list[Samples]
+    sources: set[str]
 
     @property
     def device(self) -> Device:
         return self.views[0].device
-
-    @property
-    def samples(self) -> list[Samples]:
-        return [view.samples for view in self.views]
 
     def coverage(self) -> Track:
         return overlay([samples.coverage() for samples in self.samples])
@@ -58,36 +69,60 @@ class Gpu:
         return merge(self.samples, names, SATURATION_METRICS)
 
 
-@dataclass
 class Gathered:
-    gpus: list[Gpu] = field(default_factory=list)
-    #: By rank.
-    hosts: dict[int, Samples] = field(default_factory=dict)
+    """With `only`, other metrics are left out. It and its methods raise DamagedSamples."""
+
+    def __init__(self, node: Node, only: Collection[str] | None = None) -> None:
+        self._only = only
+        self._hosts: dict[int, tuple[Callable[[], Rows], tuple[float, float]]] = {}
+        by_uuid: dict[str, list[Sight]] = {}
+        stored = sum(file.tables.sizes["gpu"] for file in node.rank_of if isinstance(file.tables, TablesOnDisk))
+        for file, rank in node.rank_of.items():
+            span = (file.start - node.start, file.end - node.start)
+            of_device, host, processes = _readers(file, stored > _MOST_HELD_ROWS)
+            self._hosts[rank] = (host, span)
+            for device in file.devices:
+                its = processes[processes["device"] == device.number]
+                sight = Sight(rank, file.header.placement.node, device, span, its, partial(of_device, device.number))
+                by_uuid.setdefault(device.uuid, []).append(sight)
+        #: By UUID.
+        self.sights = {uuid: sorted(its, key=lambda sight: not sight.device.own) for uuid, its in by_uuid.items()}
+
+    def gpu(self, uuid: str) -> Gpu:
+        gpu = Gpu(self.sights[uuid], [], set())
+        for view in gpu.views:
+            rows = _read(view.rows)
+            gpu.samples.append(_clean(rows, view.device, view.span, self._only))
+            codes = np.flatnonzero(np.bincount(rows["source"].view(np.uint8)))
+            gpu.sources |= {SOURCES[code - 1] for code in codes if 1 <= code <= len(SOURCES)}
+        return gpu
+
+    def host(self, rank: int) -> Samples:
+        metrics = {name: metric for name, metric in HOST_METRICS.items() if self._only is None or name in self._only}
+        read, span = self._hosts[rank]
+        return Samples.clean(_read(read), metrics, span, {})
 
 
-def gather(files: list[RunFile], run: RunFiles, only: Collection[str] | None = None) -> Gathered:
-    """With `only`, other metrics are left out. Raises DamagedSamples."""
-    gathered, errors = Gathered(), []
-    by_uuid: dict[str, list[View]] = {}
-    host_metrics = {name: metric for name, metric in HOST_METRICS.items() if only is None or name in only}
-    for file in files:
-        try:
-            gpu_rows, host_rows, process_rows = file.read("gpu", "host", "processes")
-        except UnreadableFile as error:
-            errors.append(error)
-            continue
-        rank, span = run.rank_of[file], (file.start - run.start, file.end - run.start)
-        gathered.hosts[rank] = Samples.clean(host_rows, host_metrics, span, {})
-        for device in file.devices:
-            rows = gpu_rows[gpu_rows["device"] == device.number]
-            sources = {SOURCES[code - 1] for code in np.unique(rows["source"]) if 1 <= code <= len(SOURCES)}
-            processes = process_rows[process_rows["device"] == device.number]
-            view = View(rank, file.header.placement.node, device, _clean(rows, device, span, only), sources, processes)
-            by_uuid.setdefault(device.uuid, []).append(view)
-    if errors:
-        raise DamagedSamples(errors)
-    gathered.gpus = [Gpu(sorted(views, key=lambda view: not view.device.own)) for views in by_uuid.values()]
-    return gathered
+def _readers(file: RunFile, large: bool) -> tuple[Callable[[int], Rows], Callable[[], Rows], Rows]:
+    """Of a GPU's rows and of the host's; and the processes."""
+    try:
+        if large and isinstance(file.tables, TablesOnDisk):
+            return file.tables.of_device, lambda: file.read("host")[0], file.read("processes")[0]
+        gpu, host, processes = file.read("gpu", "host", "processes")
+    except UnreadableFile as error:
+        raise DamagedSamples([error]) from error
+
+    def of_device(number: int) -> Rows:
+        return gpu if (its := gpu["device"] == number).all() else gpu.compress(its)
+
+    return of_device, lambda: host, processes
+
+
+def _read(read: Callable[[], Rows]) -> Rows:
+    try:
+        return read()
+    except UnreadableFile as error:
+        raise DamagedSamples([error]) from error
 
 
 def power_ceiling(device: Device) -> float:
@@ -100,8 +135,9 @@ def _clean(rows: Rows, device: Device, span: tuple[float, float], only: Collecti
     samples = Samples.clean(rows, metrics, span, ceilings)
     if only is None:
         columns = samples.columns
-        reasons = np.nan_to_num(mask := columns["throttle_mask"]).astype(np.int64)
+        mask = columns["throttle_mask"]
+        reasons, gaps = np.fmax(mask, 0).astype(np.int32), mask * 0
         for cause, bits in THROTTLE_BITS.items():
-            columns[cause] = np.where(np.isnan(mask), np.nan, reasons & bits > 0)
+            columns[cause] = gaps + (reasons & bits > 0)
         columns[MFU] = columns["tensor_active"] * np.minimum(columns["sm_clock_mhz"] / device.max_sm_clock_mhz, 1.0)
     return samples

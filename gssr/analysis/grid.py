@@ -1,5 +1,6 @@
 """A run's time axis: cells as fine as its samples, and the coarser bins that are kept for every GPU."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,8 +10,8 @@ from gssr.analysis.tracks import Floats, Track
 
 #: About one per point of a plot's width.
 _MOST_BINS = 400
-#: Three days at the default rate. Beyond it a cell is the mean of several samples.
-_MOST_CELLS = 500_000
+#: Eight days at the default rate. Beyond it a cell is the mean of several samples.
+_MOST_CELLS = 1_400_000
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,20 @@ class Grid:
         """Of the bins."""
         return np.linspace(0.0, self.duration_s, min(self.cells, _MOST_BINS) + 1)
 
-    def sample(self, track: Track) -> Floats:
-        """A row per cell; NaN in gaps. Readings are kept as they are, since blending them would hide dips."""
+    def sampler(self, track: Track) -> Callable[[int], Floats]:
+        """Gives a column's value per cell; NaN in gaps. Readings are kept as they are, as blending would hide dips."""
         if self.coarsened:
-            return track.binned(np.linspace(0.0, self.duration_s, self.cells + 1))
-        return track.at(self.middles)
+            cells = track.binned(np.linspace(0.0, self.duration_s, self.cells + 1)).T
+            return lambda column: cells[column]
+        rows = track.rows_at(self.middles)
+        gaps = np.flatnonzero(rows < 0)
+
+        def sample(column: int) -> Floats:
+            values: Floats = track.columns[column].take(rows)
+            values[gaps] = np.nan
+            return values
+
+        return sample
 
     def per_bin(self, values: Floats) -> Floats:
         """The integral of the cells' values in each bin."""

@@ -2,16 +2,16 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gssr.analysis.allocation import all_ranks_found
 from gssr.analysis.energy import gpu_energy
-from gssr.analysis.gather import MFU, Gathered, Gpu, gather, power_ceiling
+from gssr.analysis.gather import MFU, Gathered, Gpu, power_ceiling
 from gssr.analysis.processes import own_processes, strangers_on, user_of
 from gssr.analysis.result import GpuSummary, LastMemory
-from gssr.analysis.runs import RunFiles
+from gssr.analysis.runs import Node
 from gssr.analysis.samples import Mask, Samples, merge
 from gssr.analysis.series import Histogram, Series, Windows, series_of
 from gssr.analysis.shape import Shape
@@ -20,10 +20,9 @@ from gssr.analysis.stretches import runs_of
 from gssr.analysis.tracks import Track
 from gssr.analysis.use import find_use
 from gssr.analysis.workload.meter import Used
-from gssr.analysis.workload.tally import Tally, read_workers, tally_of
-from gssr.analysis.workload.workers import ranks_are_the_scripts
+from gssr.analysis.workload.tally import Tally, tally_of
+from gssr.analysis.workload.workers import workers_in
 from gssr.metrics import GPU_METRICS, HOST_METRICS, THROTTLE_BITS
-from gssr.store.recording import RunFile
 
 AVERAGED = [*(name for name, metric in GPU_METRICS.items() if metric.kind in ("point", "mean")), *THROTTLE_BITS, MFU]
 _OF_RANK = [name for name, metric in HOST_METRICS.items() if not metric.node_wide]
@@ -32,58 +31,89 @@ _OF_NODE = [name for name, metric in HOST_METRICS.items() if metric.node_wide]
 _LAST_S = 10.0
 
 
+@dataclass
 class Reduction:
-    def __init__(self, run: RunFiles, shape: Shape, idle_from: Mapping[str, float]) -> None:
-        self._run, self._shape, self._idle_from = run, shape, idle_from
-        self.gpus: list[GpuSummary] = []
-        self.rank_series: dict[int, dict[str, Series]] = {}
-        self.node_series: dict[str, dict[str, Series]] = {}
-        self.histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
-        self.last_memory: dict[int, LastMemory] = {}
-        self.tally = Tally()
-        self._own_ranks = ranks_are_the_scripts(run)
+    gpus: list[GpuSummary] = field(default_factory=list)
+    rank_series: dict[int, dict[str, Series]] = field(default_factory=dict)
+    node_series: dict[str, dict[str, Series]] = field(default_factory=dict)
+    histograms: defaultdict[str, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
+    last_memory: dict[int, LastMemory] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
 
-    def add_group(self, files: list[RunFile]) -> None:
-        gathered, all_found = gather(files, self._run), all_ranks_found(self._run, files)
-        own = own_processes(gathered.gpus) if all_found else set()
-        used: dict[str, Used] = {}
-        gpus = list(filter(None, (self._summarise(gpu, all_found, own, used) for gpu in gathered.gpus)))
-        self.gpus += gpus
-        self.tally.add(tally_of(read_workers(files, self._run, self._own_ranks), gpus, used, self._shape))
+    def add(self, other: "Reduction") -> None:
+        self.gpus += other.gpus
+        self.rank_series |= other.rank_series
+        self.node_series |= other.node_series
+        self.last_memory |= other.last_memory
+        for name, histogram in other.histograms.items():
+            self.histograms[name].merge(histogram)
+        self.tally.add(other.tally)
+
+
+def reduce_nodes(shape: Shape, nodes: list[Node]) -> Reduction:
+    reduction = Reduction()
+    for node in nodes:
+        _NodeReducer(node, shape, reduction).reduce()
+    return reduction
+
+
+class _NodeReducer:
+    def __init__(self, node: Node, shape: Shape, into: Reduction) -> None:
+        self._node, self._shape, self._into = node, shape, into
+        self._gathered = Gathered(node)
+        self._own = own_processes(self._gathered.sights.values()) if node.all_ranks_found else set()
+        self._workers = [worker for file in node.rank_of for worker in workers_in(file, node)]
+        self._used: dict[str, Used] = {}
+        #: By rank, for each GPU that may be its own: whether it is known to be, its last memory, and its size.
+        self._gpu_memory: defaultdict[int, list[tuple[bool, float, float]]] = defaultdict(list)
+
+    def reduce(self) -> None:
+        gpus = [summary for uuid in self._gathered.sights if (summary := self._summarise(self._gathered.gpu(uuid)))]
+        self._into.gpus += gpus
+        self._into.tally.add(tally_of(self._workers, gpus, self._used, self._shape))
+        self._used.clear()
         cells = np.arange(self._shape.grid.cells)
         running = (cells >= self._shape.start) & (cells < self._shape.stop) & ~self._shape.paused
         by_node: dict[str, list[Samples]] = {}
-        for file in files:
-            host = gathered.hosts[rank := self._run.rank_of[file]]
-            self.rank_series[rank] = self._series(merge([host], _OF_RANK), running)
-            self.last_memory[rank] = _last_memory(gathered, rank, all_found)
-            by_node.setdefault(file.header.placement.node, []).append(host)
-        for node, hosts in by_node.items():
-            self.node_series[node] = self._series(merge(hosts, _OF_NODE), running)
+        for file, rank in self._node.rank_of.items():
+            host = self._gathered.host(rank)
+            self._into.rank_series[rank] = self._series(merge([host], _OF_RANK), running)
+            self._into.last_memory[rank] = self._last_memory(rank, host)
+            node_wide = replace(host, columns={name: host.columns[name] for name in _OF_NODE})
+            by_node.setdefault(file.header.placement.node, []).append(node_wide)
+        for name, hosts in by_node.items():
+            self._into.node_series[name] = self._series(merge(hosts, _OF_NODE), running)
 
     def _series(self, tracks: Iterable[tuple[list[str], Track]], running: Mask) -> dict[str, Series]:
         grid, tracks = self._shape.grid, list(tracks)
-        for names, track in tracks:
-            for name, values in zip(names, track.values.T, strict=True):
-                self.histograms[name].add(values, track.end - track.start)
         starts, stops = (cells.astype(float) for cells in runs_of(running))
         windows = Windows(grid.edges, self._shape.steady or (0.0, 0.0), (starts * grid.step_s, stops * grid.step_s))
-        return series_of(tracks, windows)
+        series = series_of(tracks, windows)
+        for names, track in tracks:
+            for name, values in zip(names, track.columns, strict=True):
+                self._into.histograms[name].add(values, track.lengths, series[name].peak)
+        return series
 
-    def _summarise(self, gpu: Gpu, all_found: bool, own: set[int], used: dict[str, Used]) -> GpuSummary | None:
+    def _summarise(self, gpu: Gpu) -> GpuSummary | None:
         if not len((covered := gpu.coverage()).end):
             return None
         tracks, steady = list(gpu.tracks(AVERAGED)), self._shape.steady or (0.0, 0.0)
-        signals = Signals.of(tracks, self._shape.grid, self._idle_from.get(gpu.device.uuid, math.inf))
+        signals = Signals(tracks, self._shape.grid, self._node.idle_from.get(gpu.device.uuid, math.inf))
         use, running = find_use(signals, self._shape)
-        used[gpu.device.uuid] = Used(tracks, signals)
+        user = user_of(gpu.views, self._node.all_ranks_found)
+        for view, samples in zip(gpu.views, gpu.samples, strict=True):
+            if user == view.rank or (user is None and view.device.own):
+                last = _last(samples, "mem_used_bytes")
+                self._gpu_memory[view.rank].append((user is not None, last, view.device.mem_total_bytes))
+        if self._workers:
+            self._used[gpu.device.uuid] = Used.of(tracks, signals)
         return GpuSummary(
             device=gpu.device,
             host=gpu.views[0].node,
-            rank=user_of(gpu, all_found),
+            rank=user,
             recorded_by=sorted(view.rank for view in gpu.views),
             first_recorder=gpu.views[0].rank,
-            sources={source for view in gpu.views for source in view.sources},
+            sources=gpu.sources,
             samples=len(covered.end),
             recorded_s=covered.seconds,
             steady_s=float(covered.between(np.array(steady[:1]), np.array(steady[1:]))[0][0]),
@@ -91,19 +121,15 @@ class Reduction:
             energy=gpu_energy(gpu.samples, power_ceiling(gpu.device), tracks, steady),
             impossible=sum((samples.impossible for samples in gpu.samples), Counter()),
             use=use,
-            knows_processes=bool(own),
-            strangers=strangers_on(gpu, own),
+            knows_processes=bool(self._own),
+            strangers=strangers_on(gpu.views[0], self._own),
         )
 
+    def _last_memory(self, rank: int, host: Samples) -> LastMemory:
+        _, used, size = max((each for each in self._gpu_memory[rank] if each[1] >= 0), default=(0, math.nan, math.nan))
+        return LastMemory(used, size, _last(host, "mem_charged_bytes"), _last(host, "mem_limit_bytes"))
 
-def _last_memory(gathered: Gathered, rank: int, all_found: bool) -> LastMemory:
-    def last(samples: Samples, name: str) -> float:
-        recent = (samples.time >= samples.span[1] - _LAST_S) & (samples.time <= samples.span[1] + 1)
-        return float(np.fmax.reduce(samples.columns[name][recent], initial=np.nan))
 
-    views = [(user_of(gpu, all_found), view) for gpu in gathered.gpus for view in gpu.views if view.rank == rank]
-    its = [view for user, view in views if user == rank] or [v for user, v in views if user is None and v.device.own]
-    sizes = [(last(view.samples, "mem_used_bytes"), view.device.mem_total_bytes) for view in its]
-    fullest = max((size for size in sizes if size[0] >= 0), default=(math.nan, math.nan))
-    host = gathered.hosts[rank]
-    return LastMemory(*fullest, last(host, "mem_charged_bytes"), last(host, "mem_limit_bytes"))
+def _last(samples: Samples, name: str) -> float:
+    first, last = np.searchsorted(samples.time, [samples.span[1] - _LAST_S, samples.span[1] + 1])
+    return float(np.fmax.reduce(samples.columns[name][first:last], initial=np.nan))

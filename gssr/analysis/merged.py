@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gssr.analysis.gather import DamagedSamples, Gpu, gather
+from gssr.analysis.gather import DamagedSamples, Gathered, Gpu
 from gssr.analysis.inputs import nothing_readable
 from gssr.analysis.result import Run
-from gssr.analysis.runs import RunFiles
+from gssr.analysis.runs import Node, RunFiles
 from gssr.analysis.samples import Samples, overlay
 from gssr.analysis.tracks import Floats, Track
 from gssr.metrics import GPU_METRICS, HOST_METRICS, Metric
@@ -68,18 +68,17 @@ def pieces_of(run: Run, files: RunFiles) -> Iterator[Piece]:
     """Only one node's samples are in memory at a time."""
     owners = dict(zip((gpu.device.uuid for gpu in run.gpus), describe_gpus(run), strict=True))
     start = run.start_unix_s if run.origin.dated else np.nan
-    for group in files.groups():
-        try:
-            gathered = gather(group, files)
-        except DamagedSamples as damage:
-            raise nothing_readable(damage.errors) from None
-        listed = [(owners[gpu.device.uuid], gpu) for gpu in gathered.gpus if gpu.device.uuid in owners]
-        for owner, gpu in sorted(listed, key=lambda pair: pair[0]["gpu"] or 0):
-            yield Piece(owner, _tidy(_gpu_rows(gpu), GPU_METRICS, start))
-        for rank, samples in gathered.hosts.items():
-            if len(samples.time):
-                columns = _tidy(_rows([samples], HOST_METRICS), HOST_METRICS, start)
-                yield Piece({"rank": rank, "host": run.rank_nodes[rank] or None}, columns)
+    try:
+        for group in files.groups():
+            gathered = Gathered(node := Node({file: files.rank_of[file] for file in group}, files.start))
+            for uuid in sorted(gathered.sights.keys() & owners.keys(), key=lambda uuid: owners[uuid]["gpu"] or 0):
+                yield Piece(owners[uuid], _tidy(_gpu_rows(gathered.gpu(uuid)), GPU_METRICS, start))
+            for rank in node.rank_of.values():
+                if len((samples := gathered.host(rank)).time):
+                    columns = _tidy(_rows([samples], HOST_METRICS), HOST_METRICS, start)
+                    yield Piece({"rank": rank, "host": run.rank_nodes[rank] or None}, columns)
+    except DamagedSamples as damage:
+        raise nothing_readable(damage.errors) from None
 
 
 def _gpu_rows(gpu: Gpu) -> dict[str, Floats]:
@@ -111,7 +110,7 @@ def _tidy(columns: dict[str, Floats], metrics: Mapping[str, Metric], start_unix_
     columns["unix_s"] = start_unix_s + columns["time_s"]
     tidy = {name: columns[name].round(6) for name in _TIMES}
     for name, metric in metrics.items():
-        values = columns[name]
+        values = columns[name].astype(float)
         if metric.dtype == "<f8" or metric.unit == "bytes":
             tidy[name] = values.round(0 if metric.unit == "bytes" else 3)
         else:

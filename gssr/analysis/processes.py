@@ -1,10 +1,11 @@
 """What the lists of processes on a node's GPUs prove. They are hints, as a driver may give another namespace's ids."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from gssr.analysis.gather import Gpu
+from gssr.analysis.gather import Sight
 
 #: Every rank may keep a small context on GPU 0, so its user is the one that holds clearly the most.
 _CLEAR_LEAD = 2.0
@@ -22,24 +23,23 @@ class Stranger(NamedTuple):
     mem_bytes: float
 
 
-def user_of(gpu: Gpu, all_found: bool) -> int | None:
+def user_of(views: list[Sight], all_found: bool) -> int | None:
     """The rank whose processes were on the GPU, or the only one that could see it. Local ranks prove nothing."""
-    held = ((view.processes[view.processes["in_tree"] == 1]["mem_used_bytes"], view.rank) for view in gpu.views)
+    held = ((view.processes[view.processes["in_tree"] == 1]["mem_used_bytes"], view.rank) for view in views)
     holders = sorted(((float(np.nan_to_num(sizes).max()), rank) for sizes, rank in held if len(sizes)), reverse=True)
     if holders:
         return holders[0][1] if len(holders) == 1 or holders[0][0] > _CLEAR_LEAD * holders[1][0] else None
-    return gpu.views[0].rank if len(gpu.views) == 1 and all_found else None
+    return views[0].rank if len(views) == 1 and all_found else None
 
 
-def own_processes(gpus: list[Gpu]) -> set[int]:
-    lists = (view.processes for gpu in gpus for view in gpu.views)
+def own_processes(gpus: Iterable[list[Sight]]) -> set[int]:
+    lists = (view.processes for views in gpus for view in views)
     return {int(pid) for rows in lists for pid in rows["pid"][rows["in_tree"] == 1]}
 
 
-def strangers_on(gpu: Gpu, own: set[int]) -> list[Stranger]:
+def strangers_on(view: Sight, own: set[int]) -> list[Stranger]:
     """Only once some of the driver's ids have turned out to be the job's does another id mean another's process."""
-    view = gpu.views[0]
-    rows, (start, end) = view.processes, view.samples.span
+    rows, (start, end) = view.processes, view.span
     listings = np.r_[np.unique(rows["time"]) + start, end]
     found = []
     for pid in sorted(set(rows["pid"].tolist()) - own - {0}) if own else ():

@@ -81,6 +81,29 @@ def _shares_allocation(draft: _Draft, other: _Draft) -> bool:
     return in_job and other is not draft and other.start < draft.end and draft.start < other.end
 
 
+@dataclass(frozen=True)
+class Node:
+    """Files that can be read apart from the run's others, with all that a pass needs to know of those."""
+
+    rank_of: dict[RunFile, int]
+    #: The run's, in Unix seconds.
+    start: float
+    all_ranks_found: bool = False
+    #: By UUID, from when a GPU is known to be idle.
+    idle_from: dict[str, float] = field(default_factory=dict)
+    #: Whether the ranks that the script's processes give are to be trusted.
+    own_ranks: bool = True
+
+    @property
+    def gpus(self) -> int:
+        return max(1, len({device.uuid for file in self.rank_of for device in file.devices}))
+
+    @property
+    def longest(self) -> int:
+        """About how many samples a GPU has, at most."""
+        return max(int(min((file.end - file.start) / file.header.period_s, 1e9)) for file in self.rank_of)
+
+
 class RunFiles:
     """The files of one run, by rank."""
 

@@ -1,5 +1,6 @@
 """One file's samples of one GPU or host, cleaned, and merging several such recordings of the same thing."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ Mask = np.ndarray[Any, np.dtype[np.bool_]]
 _ROUNDING = 1.005
 #: Some metrics are read less often than rows are written, but none less often than this.
 _LONGEST_CADENCE_S = 10.0
+_CACHED_ROWS = 8192
 
 
 @dataclass
@@ -39,16 +41,18 @@ class Samples:
         ceilings: Mapping[str, float],
     ) -> "Samples":
         """`span` is the file's own in the run's time; `ceilings` are tighter ones than the catalogue's."""
-        usable = (rows["interval_s"] > 0) & (rows["time"] > np.r_[0, np.maximum.accumulate(rows["time"])][:-1])
-        rows = rows if usable.all() else rows[usable]
-        samples = cls(rows["time"] + span[0], rows["interval_s"].astype(float), span, {})
-        for name, metric in metrics.items():
-            values = rows[name].astype(float)
-            ceiling = np.fmin(metric.ceiling, ceilings.get(name, np.nan))
-            if (impossible := (values < 0) | (values > ceiling * _ROUNDING)).any():
-                samples.impossible[name] = int(impossible.sum())
-                values[impossible] = np.nan
-            samples.columns[name] = np.minimum(values, ceiling, out=values)
+        time, interval = np.array(rows["time"]), rows["interval_s"].astype(float)
+        usable = (interval > 0) & (time > np.concatenate([[0], np.maximum.accumulate(time)[:-1]])[: len(time)])
+        if not usable.all():
+            rows, time, interval = rows[usable], time[usable], interval[usable]
+        samples = cls(time + span[0], interval, span, _columns(rows, list(metrics)))
+        for name, values in samples.columns.items() if len(rows) else ():
+            ceiling = min(metrics[name].ceiling, ceilings.get(name, math.inf))
+            if np.fmin.reduce(values) < 0 or np.fmax.reduce(values) > ceiling:
+                if (impossible := (values < 0) | (values > ceiling * _ROUNDING)).any():
+                    samples.impossible[name] = int(impossible.sum())
+                    values[impossible] = np.nan
+                np.minimum(values, ceiling, out=values)
         return samples
 
     def coverage(self) -> Track:
@@ -56,11 +60,10 @@ class Samples:
 
     def track(self, names: Sequence[str]) -> Track:
         """Of metrics that are missing from the same rows."""
-        valid = ~np.isnan(self.columns[names[0]])
-        values = np.column_stack([self.columns[name] for name in names])
-        if valid.all():
-            return Track.of(self.time, self.interval, values, self.span)
-        return Track.of(self.time[valid], self._lengths(valid), values[valid], self.span)
+        if (valid := ~np.isnan(self.columns[names[0]])).all():
+            return Track.of(self.time, self.interval, np.array([self.columns[name] for name in names]).T, self.span)
+        values = np.array([self.columns[name][valid] for name in names]).T
+        return Track.of(self.time[valid], self._lengths(valid), values, self.span)
 
     def _lengths(self, valid: Mask) -> Floats:
         """A reading stands for the rows before it that lack one too, as far as its own cadence explains that."""
@@ -73,6 +76,16 @@ class Samples:
         unbroken = since <= np.diff(covered, prepend=self.interval[0]) + 1e-2
         cadence = min(float(np.median(since)), _LONGEST_CADENCE_S)
         return np.where(unbroken & (since <= 2.5 * cadence), np.maximum(since, interval), interval)
+
+
+def _columns(rows: Rows, names: list[str]) -> dict[str, Floats]:
+    """In their stored types. A few rows at a time, so that the table passes through the cache once."""
+    columns = {name: np.empty(len(rows), rows.dtype[name]) for name in names}
+    for start in range(0, len(rows), _CACHED_ROWS):
+        part = rows[start : start + _CACHED_ROWS]
+        for name, column in columns.items():
+            column[start : start + _CACHED_ROWS] = part[name]
+    return columns
 
 
 def densest_first(tracks: Sequence[Track]) -> list[Track]:
@@ -96,11 +109,12 @@ def merge(
     recordings: Sequence[Samples], names: Sequence[str], exact: Sequence[str] = ()
 ) -> Iterator[tuple[list[str], Track]]:
     """A track for each set of metrics that were read together. `exact` are fractions that are true means."""
-    together: dict[bytes, list[str]] = {}
+    together: dict[object, list[str]] = {}
     for name in names:
-        missing = np.concatenate([np.isnan(samples.columns[name]) for samples in recordings])
-        if not missing.all():
-            together.setdefault(np.packbits(missing).tobytes(), []).append(name)
+        gaps = [np.isnan(samples.columns[name]) for samples in recordings]
+        if not all(missing.all() for missing in gaps):
+            key = (recordings[0].columns[name].dtype, *(np.packbits(missing).tobytes() for missing in gaps))
+            together.setdefault(key, []).append(name)
     for group in together.values():
         ceilings = np.array([1.0 if name in exact else np.nan for name in group])
         if len((track := overlay([samples.track(group) for samples in recordings], ceilings)).end):

@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gssr.analysis.tracks import Floats, Track
+from gssr.analysis.tracks import Floats, Track, means_in
 
 _HISTOGRAM_BINS = 80
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     """One metric of one GPU, rank or node. A mean is NaN if its time has no reading."""
 
     mean: float
@@ -37,24 +35,18 @@ class Windows(NamedTuple):
 
 
 def series_of(tracks: Iterable[tuple[list[str], Track]], windows: Windows) -> dict[str, Series]:
-    found = {}
-    starts, ends = (np.r_[windows.steady[side], windows.running[side]] for side in (0, 1))
+    found, edges = {}, windows.edges
+    starts = np.concatenate([[-np.inf, windows.steady[0]], edges[:-1], windows.running[0]])
+    ends = np.concatenate([[np.inf, windows.steady[1]], edges[1:], windows.running[1]])
+    in_bins, in_running = slice(2, len(edges) + 1), slice(len(edges) + 1, None)
     for names, track in tracks:
-        seconds, bins = track.seconds, track.binned(windows.edges).T.astype(np.float32)
-        means, peaks = track.integrals() / seconds, track.values.max(axis=0)
         covered, integrals = track.between(starts, ends)
-        steady = integrals[0] / (covered[0] or np.nan)
-        running = integrals[1:].sum(axis=0) / (covered[1:].sum() or np.nan)
+        bins = np.ascontiguousarray(means_in(edges, covered[in_bins], integrals[in_bins]).T, np.float32)
+        means = (integrals[:2] / np.where(covered[:2] > 0, covered[:2], np.nan)[:, None]).tolist()
+        running = (integrals[in_running].sum(axis=0) / (covered[in_running].sum() or np.nan)).tolist()
+        peaks, (seconds, steady_s) = track.columns.max(axis=1).tolist(), covered[:2].tolist()
         for n, name in enumerate(names):
-            found[name] = Series(
-                float(means[n]),
-                float(peaks[n]),
-                seconds,
-                bins[n],
-                float(steady[n]),
-                float(covered[0]),
-                float(running[n]),
-            )
+            found[name] = Series(means[0][n], peaks[n], seconds, bins[n], means[1][n], steady_s, running[n])
     return found
 
 
@@ -73,12 +65,21 @@ class Histogram:
         self.top = 1.0
         self.seconds = np.zeros(_HISTOGRAM_BINS)
 
-    def add(self, values: Floats, seconds: Floats) -> None:
-        bins = np.arange(_HISTOGRAM_BINS)
-        if (peak := float(values.max())) > self.top:
-            doublings = math.ceil(math.log2(peak / self.top))
-            self.seconds = np.bincount(bins >> min(doublings, 62), self.seconds, _HISTOGRAM_BINS).astype(float)
-            self.top *= 2.0**doublings
+    def add(self, values: Floats, seconds: Floats, peak: float) -> None:
+        self._widen(peak)
         # The nudge keeps a round value, stored in 32 bits, out of the bin below it.
-        places = np.minimum((values * (_HISTOGRAM_BINS / self.top) + 1e-4).astype(np.intp), _HISTOGRAM_BINS - 1)
-        self.seconds += np.bincount(places, seconds, _HISTOGRAM_BINS)
+        counted = np.bincount((values * (_HISTOGRAM_BINS / self.top) + 1e-4).astype(np.intp), seconds, _HISTOGRAM_BINS)
+        self.seconds += counted[:_HISTOGRAM_BINS]
+        self.seconds[-1] += counted[_HISTOGRAM_BINS:].sum()
+
+    def merge(self, other: "Histogram") -> None:
+        self._widen(other.top)
+        other._widen(self.top)
+        self.seconds += other.seconds
+
+    def _widen(self, peak: float) -> None:
+        if peak > self.top:
+            doublings = math.ceil(math.log2(peak / self.top))
+            bins = np.arange(_HISTOGRAM_BINS) >> min(doublings, 62)
+            self.seconds = np.bincount(bins, self.seconds, _HISTOGRAM_BINS).astype(float)
+            self.top *= 2.0**doublings

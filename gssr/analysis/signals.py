@@ -1,7 +1,6 @@
 """The few series that the diagnosis reads from a GPU, cell by cell."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cached_property, reduce
 
 import numpy as np
@@ -23,25 +22,25 @@ IDLE, FULL = 0.05, 0.9
 _UNUSED_MEAN, _BLIP, _BLIP_SHARE = 0.03, 0.25, 0.005
 
 
-@dataclass
 class Signals:
-    cells: int
-    columns: dict[str, Floats]
-    #: The cells after its last rank exited, which are known to be idle.
-    exited: Mask
-
-    @classmethod
-    def of(cls, tracks: Iterable[tuple[list[str], Track]], grid: Grid, idle_from_s: float) -> "Signals":
-        columns: dict[str, Floats] = {}
-        for names, track in tracks:
-            columns.update(zip(names, grid.sample(track).T, strict=True))
-        return cls(grid.cells, columns, grid.middles > idle_from_s)
+    def __init__(self, tracks: list[tuple[list[str], Track]], grid: Grid, idle_from_s: float) -> None:
+        self.cells = grid.cells
+        #: The cells after its last rank exited, which are known to be idle.
+        self.exited: Mask = grid.middles > idle_from_s
+        self._grid, self._tracks = grid, tracks
+        self._places = {name: (at, column) for at, (names, _) in enumerate(tracks) for column, name in enumerate(names)}
+        self._samplers: dict[int, Callable[[int], Floats]] = {}
 
     def __getitem__(self, name: str) -> Floats:
-        return self.columns[name] if name in self.columns else np.full(self.cells, np.nan)
+        if name not in self._places:
+            return np.full(self.cells, np.nan, np.float32)
+        at, column = self._places[name]
+        if at not in self._samplers:
+            self._samplers[at] = self._grid.sampler(self._tracks[at][1])
+        return self._samplers[at](column)
 
     def activity(self, name: str) -> Floats:
-        return np.where(self.exited, 0.0, self[name]) if name in self.columns else self[name]
+        return np.where(self.exited, 0.0, self[name]) if name in self._places and self.exited[-1] else self[name]
 
     @cached_property
     def busy(self) -> Floats:

@@ -1,23 +1,24 @@
 """One run's summary, put together from its nodes'."""
 
 import re
-from collections.abc import Callable
+from functools import partial
 
-from gssr.analysis.allocation import find_allocation
+from gssr.analysis.allocation import all_ranks_found, find_allocation
 from gssr.analysis.closeup import Closeups
+from gssr.analysis.execute import Runner
 from gssr.analysis.findings import diagnose
 from gssr.analysis.gather import DamagedSamples
 from gssr.analysis.grid import Grid
-from gssr.analysis.group import Reduction
+from gssr.analysis.group import Reduction, reduce_nodes
 from gssr.analysis.notes import write_notes
-from gssr.analysis.result import Occurrence, Run, gpu_label
-from gssr.analysis.runs import RunFiles
+from gssr.analysis.result import Allocation, Occurrence, Run, gpu_label
+from gssr.analysis.runs import Node, RunFiles
 from gssr.analysis.score import find_figures, find_score
-from gssr.analysis.shape import find_shape
-from gssr.analysis.survey import Survey
+from gssr.analysis.shape import Shape, find_shape
+from gssr.analysis.survey import Survey, survey_nodes
 from gssr.analysis.wording import signal_name
 from gssr.analysis.workload.summary import find_workload
-from gssr.errors import UnreadableFile
+from gssr.analysis.workload.workers import ranks_are_the_scripts
 from gssr.store.recording import Event, Origin, RunFile
 from gssr.store.schema import Kind
 
@@ -26,14 +27,14 @@ __all__ = ["DamagedSamples", "summarise"]
 _TOLD_ELSEWHERE = (Kind.GPUS_SEEN, Kind.EXIT, Kind.CLOSED, Kind.WORKER, Kind.CONFIG, Kind.TRACE, Kind.DROPPED)
 
 
-def summarise(files: RunFiles) -> Run:
+def summarise(files: RunFiles, runner: Runner | None = None) -> Run:
     """Raises DamagedSamples."""
-    allocation, groups = find_allocation(files), files.groups()
-    survey = Survey(Grid.of(files.duration_s, min(file.header.period_s for file in files.files)))
-    _for_each(groups, lambda group: survey.add_group(group, files, allocation.idle_from))
-    shape = find_shape(survey, any(map(_ended_badly, files.files)))
-    reduced = Reduction(files, shape, allocation.idle_from)
-    _for_each(groups, reduced.add_group)
+    allocation, runner = find_allocation(files), runner or Runner()
+    nodes = _nodes(files, allocation)
+    shape = _first_pass(files, nodes, runner)
+    reduced = Reduction()
+    for part in runner.each("Pass 2 of 2", partial(reduce_nodes, shape), nodes):
+        reduced.add(part)
     ranked = files.rank_of.items()
     gpus = reduced.gpus
     run = Run(
@@ -57,7 +58,7 @@ def summarise(files: RunFiles) -> Run:
         rank_series=reduced.rank_series,
         node_series=reduced.node_series,
         histograms=dict(reduced.histograms),
-        closeups=Closeups(files),
+        closeups=Closeups(nodes),
         occurrences=_occurrences(files),
         workload=find_workload(reduced.tally, files, gpus),
     )
@@ -69,6 +70,23 @@ def summarise(files: RunFiles) -> Run:
     return run
 
 
+def _nodes(files: RunFiles, allocation: Allocation) -> list[Node]:
+    nodes, own_ranks = [], ranks_are_the_scripts(files)
+    for group in files.groups():
+        uuids = (device.uuid for file in group for device in file.devices)
+        idle_from = {uuid: allocation.idle_from[uuid] for uuid in uuids if uuid in allocation.idle_from}
+        rank_of = {file: files.rank_of[file] for file in group}
+        nodes.append(Node(rank_of, files.start, all_ranks_found(files, group), idle_from, own_ranks))
+    return nodes
+
+
+def _first_pass(files: RunFiles, nodes: list[Node], runner: Runner) -> Shape:
+    survey = Survey(Grid.of(files.duration_s, min(file.header.period_s for file in files.files)))
+    for part in runner.each("Pass 1 of 2", partial(survey_nodes, survey.grid), nodes):
+        survey.add(part)
+    return find_shape(survey, any(map(_ended_badly, files.files)))
+
+
 def _origin(files: RunFiles) -> Origin:
     origins = [file.origin for file in files.files]
     return Origin(
@@ -78,18 +96,6 @@ def _origin(files: RunFiles) -> Origin:
         cut_before=any(origin.cut_before for origin in origins),
         cut_after=any(origin.cut_after for origin in origins),
     )
-
-
-def _for_each(groups: list[list[RunFile]], add: Callable[[list[RunFile]], None]) -> None:
-    """Goes on after a damaged file, so that all of them are known at the first try."""
-    errors: list[UnreadableFile] = []
-    for group in groups:
-        try:
-            add(group)
-        except DamagedSamples as damage:
-            errors += damage.errors
-    if errors:
-        raise DamagedSamples(errors)
 
 
 def _ended_badly(file: RunFile) -> bool:

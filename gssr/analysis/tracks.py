@@ -1,6 +1,7 @@
 """Readings as step functions of time, so that every mean is weighted by time and no moment counts twice."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ Floats = np.ndarray[Any, np.dtype[np.float64]]
 _EPSILON_S = 1e-3
 #: A bin with less of its time covered is a gap.
 _LEAST_COVER = 0.25
+#: So many values are worked on at once, which fit in a core's cache.
+_CACHED_VALUES = 40_000
 
 
 @dataclass(frozen=True)
@@ -30,39 +33,43 @@ class Track:
         kept = end > start
         return cls(start, end, values) if kept.all() else cls(start[kept], end[kept], values[kept])
 
-    @property
-    def seconds(self) -> float:
-        return float((self.end - self.start).sum())
+    @cached_property
+    def lengths(self) -> Floats:
+        return self.end - self.start
 
-    def integrals(self) -> Floats:
-        return np.einsum("i,ij->j", self.end - self.start, self.values)  # type: ignore[no-any-return]
+    @cached_property
+    def seconds(self) -> float:
+        return float(self.lengths.sum())
+
+    @property
+    def columns(self) -> Floats:
+        return self.values.T
 
     def between(self, start: Floats, end: Floats) -> tuple[Floats, Floats]:
         """The seconds covered, and each metric's integral, within each of the given intervals."""
-        if not len(self.end):
+        if not (len(self.end) and len(start)):
             return np.zeros(len(start)), np.zeros((len(start), self.values.shape[1]))
-        lengths = self.end - self.start
-        rates = np.column_stack([np.ones(len(lengths)), self.values])
-        sums = np.cumsum(rates * lengths[:, None], axis=0)
+        lengths, moments = self.lengths, np.concatenate([start, end])
+        row = np.minimum(np.searchsorted(self.end, moments), len(lengths) - 1)
+        reached = np.minimum(np.maximum(moments - self.start[row], 0.0), lengths[row])
+        firsts, stretch = np.unique(np.concatenate([[0], row]), return_inverse=True)
+        sums = np.zeros((1 + len(self.columns), len(firsts) + 1))
+        sums[0, 1:] = np.add.reduceat(lengths, firsts)
+        for at in range(0, len(self.columns), width := max(1, _CACHED_VALUES // len(lengths))):
+            sums[1 + at : 1 + at + width, 1:] = np.add.reduceat(self.columns[at : at + width] * lengths, firsts, axis=1)
+        up_to = np.cumsum(sums, axis=1).take(stretch[1:], axis=1)
+        up_to[0] += reached
+        up_to[1:] += self.columns.take(row, axis=1) * reached
+        within = np.maximum(up_to[:, len(start) :] - up_to[:, : len(start)], 0.0)
+        return within[0], within[1:].T
 
-        def up_to(moments: Floats) -> Floats:
-            row = np.minimum(np.searchsorted(self.end, moments), len(lengths) - 1)
-            unreached = np.clip(self.end[row] - moments, 0.0, lengths[row])
-            return np.asarray(sums[row] - rates[row] * unreached[:, None])
-
-        within = np.maximum(up_to(end) - up_to(start), 0.0)
-        return within[:, 0], within[:, 1:]
-
-    def at(self, moments: Floats) -> Floats:
-        """The readings that hold at those moments; NaN in gaps."""
-        row = _holding(self.start, self.end, moments)
-        return np.where(row[:, None] >= 0, self.values[row], np.nan)
+    def rows_at(self, moments: Floats) -> "np.ndarray[Any, Any]":
+        """The rows that hold at those moments; -1 in gaps."""
+        return _holding(self.start, self.end, moments)
 
     def binned(self, edges: Floats) -> Floats:
         """Each metric's mean in each bin; NaN in gaps."""
-        seconds, integrals = self.between(edges[:-1], edges[1:])
-        covered = seconds > _LEAST_COVER * np.diff(edges)
-        return np.where(covered[:, None], integrals / np.where(covered, seconds, 1.0)[:, None], np.nan)
+        return means_in(edges, *self.between(edges[:-1], edges[1:]))
 
     def blocks(self) -> tuple[Floats, Floats]:
         """The starts and ends of the unbroken stretches."""
@@ -70,6 +77,10 @@ class Track:
             return self.start, self.end
         breaks = self.start[1:] > self.end[:-1]
         return self.start[np.r_[True, breaks]], self.end[np.r_[breaks, True]]
+
+
+def means_in(edges: Floats, seconds: Floats, integrals: Floats) -> Floats:
+    return np.asarray(integrals / np.where(seconds > _LEAST_COVER * np.diff(edges), seconds, np.nan)[:, None])
 
 
 def fill(base: Track, extra: Track, ceilings: Floats | None = None) -> Track:

@@ -2,9 +2,10 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from gssr.analysis.tracks import Floats
 from gssr.analysis.wording import duration
 from gssr.errors import GssrError
 from gssr.importers.keeping import AVERAGED
-from gssr.store.recording import Event, Rows, RunFile
+from gssr.store.recording import Event, Rows, RunFile, TablesOnDisk
 from gssr.store.schema import Kind, Span
 
 _UNITS = {"ms": 1e-3, "s": 1.0, "": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
@@ -78,9 +79,7 @@ def _cut(file: RunFile, low: float, high: float, note: str) -> RunFile:
         notes = (*(n for n in notes if not n.startswith(AVERAGED)), *closer.origin.notes)
         devices, read = closer.devices, closer.tables
 
-    def tables(names: Sequence[str]) -> list[Rows]:
-        return [_cut_rows(rows, shift, left, cut_after) for rows in read(names)]
-
+    cut = partial(_cut_rows, shift=shift, length=left, cut_after=cut_after)
     events = [
         replace(event, time=min(max(event.time - shift, 0.0), left))
         for event in file.events
@@ -93,10 +92,27 @@ def _cut(file: RunFile, low: float, high: float, note: str) -> RunFile:
         devices=devices,
         events=[*events, Event(left, Kind.CLOSED)] if cut_after else events,
         last_time=left,
-        tables=tables,
+        tables=_CutOnDisk(read, cut) if isinstance(read, TablesOnDisk) else partial(_cut_tables, read, cut),
         origin=replace(file.origin, notes=(note, *notes), cut_before=low > _SLIVER_S, cut_after=cut_after),
         reread=None,
     )
+
+
+def _cut_tables(
+    read: Callable[[Sequence[str]], list[Rows]], cut: Callable[[Rows], Rows], names: Sequence[str]
+) -> list[Rows]:
+    return [cut(rows) for rows in read(names)]
+
+
+class _CutOnDisk(TablesOnDisk):
+    def __init__(self, whole: TablesOnDisk, cut: Callable[[Rows], Rows]) -> None:
+        self._whole, self._cut, self.sizes = whole, cut, whole.sizes
+
+    def __call__(self, names: Sequence[str]) -> list[Rows]:
+        return _cut_tables(self._whole, self._cut, names)
+
+    def of_device(self, number: int) -> Rows:
+        return self._cut(self._whole.of_device(number))
 
 
 def _cut_rows(rows: Rows, shift: float, length: float, cut_after: bool) -> Rows:

@@ -1,6 +1,7 @@
 """A recording as the analysis sees it, whether it was read from a run file, imported or simulated."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -113,6 +114,20 @@ class RunFile:
 
     def read(self, *tables: str) -> list[Rows]:
         return self.tables(tables)
+
+
+class TablesOnDisk(ABC):
+    """`RunFile.tables` for a file that may be too large to read whole."""
+
+    #: The rows in each table when the file was first opened.
+    sizes: Mapping[str, int]
+
+    @abstractmethod
+    def __call__(self, names: Sequence[str]) -> list[Rows]: ...
+
+    @abstractmethod
+    def of_device(self, number: int) -> Rows:
+        """That GPU's rows of the `gpu` table."""
 
 
 def rows_of(table: str, parts: Sequence[Columns]) -> Rows:

@@ -11,15 +11,25 @@ from gssr.analysis.stretches import Cells
 from gssr.analysis.tracks import Floats, Track
 from gssr.analysis.workload.result import EPISODES, RUNNING
 
+METRICS = ("sm_active", "gpu_util", "power_w", "pcie_tx_bytes_s", "pcie_rx_bytes_s", "nvlink_tx_bytes_s")
 #: A sample may reach this far beyond an interval, as a share of its length, and still count as inside.
 _OVERHANG = 0.05
 
 
 class Used(NamedTuple):
-    """One GPU."""
+    """What is kept of one GPU."""
 
     tracks: list[tuple[list[str], Track]]
-    signals: Signals
+    #: Per cell.
+    busy: Floats
+
+    @classmethod
+    def of(cls, tracks: list[tuple[list[str], Track]], signals: Signals) -> "Used":
+        kept = []
+        for names, track in tracks:
+            if wanted := [name for name in METRICS if name in names]:
+                kept.append((wanted, Track(track.start, track.end, track.columns[[*map(names.index, wanted)]].T)))
+        return cls(kept, signals.busy)
 
 
 class Episodes:
@@ -53,8 +63,8 @@ class Meter:
         self._gpus = gpus
         self.share = sum(share for _, share in gpus)
         self.step_s = shape.grid.step_s
-        self.knows_idle = any(not np.isnan(used.signals.busy).all() for used, _ in gpus)
-        idle = sum((np.nan_to_num(1 - used.signals.busy) * share for used, share in gpus), np.zeros(shape.grid.cells))
+        self.knows_idle = any(not np.isnan(used.busy).all() for used, _ in gpus)
+        idle = sum((np.nan_to_num(1 - used.busy) * share for used, share in gpus), np.zeros(shape.grid.cells))
         self._idle = np.r_[0.0, np.cumsum(idle)] * self.step_s
 
     def idle_s(self, starts: Floats, ends: Floats) -> Floats:
@@ -62,12 +72,12 @@ class Meter:
         cells = np.arange(len(self._idle)) * self.step_s
         return np.asarray(np.interp(ends, cells, self._idle) - np.interp(starts, cells, self._idle))
 
-    def inside(self, starts: Floats, ends: Floats, wanted: tuple[str, ...]) -> Iterator[tuple[str, float, float]]:
+    def inside(self, starts: Floats, ends: Floats) -> Iterator[tuple[str, float, float]]:
         """Each metric's GPU-seconds and integral over the samples that lie in those intervals, which are in order."""
         for used, share in self._gpus:
-            for names, track in (pair for pair in used.tracks if set(pair[0]) & set(wanted)):
-                lengths = track.end - track.start
+            for names, track in used.tracks:
+                lengths = track.lengths
                 holder = np.searchsorted(starts, track.start + _OVERHANG * lengths, "right") - 1
                 weights = share * lengths * ((holder >= 0) & (track.end - _OVERHANG * lengths <= ends[holder]))
-                for name in (name for name in wanted if name in names):
-                    yield name, float(weights.sum()), float((weights * track.values[:, names.index(name)]).sum())
+                for name, values in zip(names, track.columns, strict=True):
+                    yield name, float(weights.sum()), float((weights * values).sum())

@@ -12,7 +12,6 @@ from gssr.analysis.workload.workers import Worker, starts_of
 from gssr.store.recording import Rows
 from gssr.store.schema import Span
 
-METRICS = ("sm_active", "gpu_util", "power_w", "pcie_tx_bytes_s", "pcie_rx_bytes_s", "nvlink_tx_bytes_s")
 #: The samples inside a phase stand for it if they cover this share of it.
 _RESOLVED = 0.3
 _MOST_BANDS = 300
@@ -63,7 +62,7 @@ def phases_of(worker: Worker, meter: Meter, episodes: Episodes) -> dict[str, Pha
         bands = list(zip(starts.tolist(), ends.tolist(), strict=True)) if len(starts) <= _MOST_BANDS else []
         sums = PhaseSums(_entries(rows), 1, float(spent.host_s.sum()) * meter.share, spent, lowest=(worker.rank, bands))
         if (ends - starts).max() >= meter.step_s / 2:
-            for metric, seconds, integral in meter.inside(starts, ends, METRICS):
+            for metric, seconds, integral in meter.inside(starts, ends):
                 sums.readings[metric] += (seconds, integral)
         found[name] = sums
     return found

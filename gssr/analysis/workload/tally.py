@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gssr.analysis.gather import DamagedSamples
 from gssr.analysis.result import GpuSummary
-from gssr.analysis.runs import RunFiles
 from gssr.analysis.shape import Shape
 from gssr.analysis.workload.frames import Frame, Site, parse
 from gssr.analysis.workload.logged import first_not_finite, steps_of, value_of
@@ -13,9 +11,7 @@ from gssr.analysis.workload.meter import Episodes, Meter, Used
 from gssr.analysis.workload.phases import PhaseSums, phases_of
 from gssr.analysis.workload.result import NotFinite, Spent, Steps, Value
 from gssr.analysis.workload.sites import stacks_of
-from gssr.analysis.workload.workers import Worker, workers_in
-from gssr.errors import UnreadableFile
-from gssr.store.recording import RunFile
+from gssr.analysis.workload.workers import Worker
 from gssr.store.schema import Span
 
 
@@ -51,16 +47,10 @@ class Tally:
         self.last_stacks |= other.last_stacks
 
 
-def read_workers(files: list[RunFile], run: RunFiles, own_ranks: bool) -> list[Worker]:
-    """Raises DamagedSamples."""
-    try:
-        return [worker for file in files for worker in workers_in(file, run, own_ranks)]
-    except UnreadableFile as error:
-        raise DamagedSamples([error]) from error
-
-
 def tally_of(workers: list[Worker], gpus: list[GpuSummary], used: Mapping[str, Used], shape: Shape) -> Tally:
     """Of one node. `used` is by UUID."""
+    if not workers:
+        return Tally()
     tally, episodes = Tally(), Episodes(shape)
     its_gpus = [_gpus_of(worker, gpus) for worker in workers]
     for worker, uuids in zip(workers, its_gpus, strict=True):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gssr.analysis.runs import RunFiles
+from gssr.analysis.runs import Node, RunFiles
 from gssr.analysis.tracks import Floats
 from gssr.store.recording import Rows, RunFile
 from gssr.store.schema import Kind, Span
@@ -80,16 +80,16 @@ def ranks_are_the_scripts(run: RunFiles) -> bool:
     return any(len(ranks) > 1 for ranks in claims) or len(set().union(*claims)) == len(claims)
 
 
-def workers_in(file: RunFile, run: RunFiles, own_ranks: bool) -> Iterator[Worker]:
+def workers_in(file: RunFile, node: Node) -> Iterator[Worker]:
     """Raises UnreadableFile."""
     values, spans = (rows.copy() for rows in file.read("values", "spans"))
     spans = spans[(spans["duration_s"] >= 0) & (spans["duration_s"] < np.inf) | (spans["kind"] == Span.STEP.value)]
     if not (len(values) or len(spans)):
         return
-    text, file_rank = file.text(), run.rank_of[file]
+    text, file_rank = file.text(), node.rank_of[file]
     for rows in (values, spans):
-        rows["time"] += file.start - run.start
-        rows["worker_rank"] = np.where(own_ranks & (rows["worker_rank"] >= 0), rows["worker_rank"], file_rank)
+        rows["time"] += file.start - node.start
+        rows["worker_rank"] = np.where(node.own_ranks & (rows["worker_rank"] >= 0), rows["worker_rank"], file_rank)
     seen = {event.code: event.device.uuid for event in file.events if event.kind == Kind.WORKER and event.device}
     ranks = np.union1d(values["worker_rank"], spans["worker_rank"]).tolist()
     for rank in ranks:

@@ -1,0 +1,74 @@
+"""Running a pass over a run's nodes: in this process, on its cores, or on any executor."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from gssr.analysis.gather import DamagedSamples
+from gssr.analysis.runs import Node
+from gssr.errors import UnreadableFile
+
+T = TypeVar("T")
+
+#: A task takes nodes until it has this many samples. It never depends on the workers, so neither does the result.
+_TASK_SAMPLES = 50_000
+
+
+@dataclass(frozen=True)
+class Runner:
+    #: Is given the most samples that one GPU has. Gives an executor and its number of workers, or None to work here.
+    executor: Callable[[int], tuple[Executor, int] | None] = lambda _: None
+    #: Is told what is being done, how much of it is, and how much there is.
+    progress: Callable[[str, int, int], None] = lambda *_: None
+
+    def each(self, what: str, work: Callable[[list[Node]], T], nodes: list[Node]) -> Iterator[T]:
+        """In order. Raises DamagedSamples only at the end, so that few tries find all damaged files."""
+        tasks, errors = _tasks(nodes), []
+        # Imported samples are in this process's memory.
+        movable = len(tasks) > 1 and not any(file.origin.format for node in nodes for file in node.rank_of)
+        pool = self.executor(max(node.longest for node in nodes)) if movable else None
+        results = _ahead(*pool, partial(_guarded, work), tasks) if pool else (_guarded(work, task) for task in tasks)
+        self.progress(what, done := 0, len(nodes))
+        for task, result in zip(tasks, results, strict=True):
+            self.progress(what, done := done + len(task), len(nodes))
+            if isinstance(result, DamagedSamples):
+                errors += result.errors
+            elif not errors:
+                yield result
+        if errors:
+            raise DamagedSamples(errors)
+
+
+def _tasks(nodes: list[Node]) -> list[list[Node]]:
+    tasks: list[list[Node]] = []
+    samples = _TASK_SAMPLES
+    for node in nodes:
+        if samples >= _TASK_SAMPLES:
+            tasks.append([])
+            samples = 0
+        tasks[-1].append(node)
+        samples += node.longest * node.gpus
+    return tasks
+
+
+def _guarded(work: Callable[[list[Node]], T], task: list[Node]) -> T | DamagedSamples:
+    try:
+        return work(task)
+    except DamagedSamples as damage:
+        return damage
+    except UnreadableFile as error:
+        return DamagedSamples([error])
+
+
+def _ahead(executor: Executor, workers: int, work: Callable[[list[Node]], T], tasks: list[list[Node]]) -> Iterator[T]:
+    """Unlike `Executor.map`, it lets few results pile up."""
+    waiting: deque[Future[T]] = deque()
+    for task in tasks:
+        waiting.append(executor.submit(work, task))
+        if len(waiting) > 2 * workers:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
