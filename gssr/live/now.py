@@ -12,6 +12,7 @@ from gssr.analysis.result import Run, gpu_label
 from gssr.analysis.runs import RunFiles
 from gssr.analysis.summary import _natural
 from gssr.analysis.tracks import Floats
+from gssr.analysis.workload.workers import ranks_are_the_scripts
 from gssr.live.feed import Feed, State
 from gssr.live.progress import Progress, progress_of
 from gssr.live.recent import RECENT_S, Process
@@ -126,7 +127,9 @@ def look_at(run_id: str, feeds: Sequence[Feed], neighbours: list[RunFile]) -> Ru
     if state == State.ENDED:
         return RunNow(run_id, state, files, ranks)
     trend_s = min(max(end - files.start, _SHORTEST_TREND_S), RECENT_S)
-    progress = progress_of([feed for feed in ordered if states[feed] == State.RUNNING])
+    progress = progress_of(
+        {feed: rank for feed, rank in ordered.items() if states[feed] == State.RUNNING}, ranks_are_the_scripts(files)
+    )
     return RunNow(run_id, state, files, ranks, _gpus(states, end, trend_s), progress, trend_s)
 
 

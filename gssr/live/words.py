@@ -1,12 +1,11 @@
 """The words that the dashboard and the pages share."""
 
-import math
 
-from gssr.analysis.units import figure
 from gssr.analysis.wording import as_ranges, count, duration, listing, ranks
 from gssr.live.feed import State
 from gssr.live.now import RunNow
 from gssr.live.progress import Progress
+from gssr.report import script
 
 #: After this many usual steps, and this many seconds, the wait for the next is worth telling.
 _LATE_STEPS, _LATE_S = 5, 10.0
@@ -37,7 +36,7 @@ def steps(progress: Progress) -> str:
     if progress.since_step_s is None:
         return ""
     parts = [] if progress.steps is None else [count(progress.steps, "step")]
-    parts += [] if progress.step_s is None else [f"{figure(progress.step_s)} s per step"]
+    parts += [] if progress.step_s is None else [f"{script.step_length(progress.step_s)} per step"]
     if progress.since_step_s > max(_LATE_S, _LATE_STEPS * (progress.step_s or 0.0)):
         parts.append(f"no step for {duration(progress.since_step_s)}")
     return ", ".join(parts)
@@ -48,8 +47,7 @@ def values(progress: Progress) -> list[str]:
     parts, step = [], -1
     for name in sorted(progress.values, key=lambda name: "loss" not in name.lower()):
         value = progress.values[name]
-        number = f"{value.number:.4g}" if math.isfinite(value.number) else str(value.number).upper()
-        parts.append(f"{name} {number}" + f" (step {value.step:,})" * (step != value.step >= 0))
+        parts.append(f"{name} {script.number(value.number)}" + f" (step {value.step:,})" * (step != value.step >= 0))
         step = value.step
     return parts
 

@@ -13,6 +13,7 @@ from gssr.simulate.scenarios import scenario
 from gssr.store.save import save
 from tests.support.browser import chromium
 from tests.support.command import pdf_text, wait_for
+from tests.support.scripts import add_rows, phase
 from tests.support.synthetic import START, write_rank
 
 MARKUP = "<img src=x onerror=alert(1)></script><b>&amp;"
@@ -109,6 +110,28 @@ def test_markup_in_users_text_stays_text(shell, browser):
     assert hover(browser, browser.find('.nsewdrag[data-subplot="xy"]')[0], 0.5).endswith("<b>n&lt;</b>:0: 50%")
     assert browser.find("img") == []
     assert browser.errors() == []
+
+
+def test_the_script_s_phases_values_and_lines_are_shown_beside_the_gpus(shell, browser):
+    idle_late = dict.fromkeys(("sm_active", "gpu_util"), lambda t: np.where(t > 70, 0.0, 0.9))
+    path = write_rank(shell.folder / "profile_out", {0: idle_late}, seconds=100, exit_code=137)
+    moments = np.arange(1.0, 100.0)
+    stacks = (f"u\t/a/train.py\t{9 if moment > 70 else 5}\t{MARKUP}" for moment in moments)
+    spans = [phase(MARKUP, 70, 100), *(phase("", m - 1, m, "step") for m in moments)]
+    spans += [phase(stack, m - 1, m, "stack") for m, stack in zip(moments, stacks, strict=True)]
+    values = [{"time": m, "value": np.nan if m > 80 else 3 - m / 20, "text": "loss"} for m in moments[9::10]]
+    values += [{"time": m, "value": 1.7e308 * (-1) ** m, "text": MARKUP} for m in (10, 21)]
+    add_rows(path, spans=spans, values=values)
+    browser.open(page_of(shell, "--report").as_uri())
+    draw_all(browser)
+    text, pdf = browser.text("#the-script"), "".join(pdf_text(shell.folder / "page.pdf").split())
+    assert all(words in text for words in ("99 steps, 1.00 s each", "Last stack of rank 0", f"train.py:9\t{MARKUP}"))
+    assert len(rows := browser.text("#the-script tbody tr").splitlines()) == 5
+    assert all("".join(row.split()) in pdf for row in rows)
+    assert browser.text("#the-script figcaption b").splitlines() == ["Step time (s)", "loss", MARKUP]
+    hover(browser, browser.find("#the-script .nsewdrag")[0], 0.75)
+    assert browser.text("#the-script output").splitlines()[:2] == ["1 s", "-0.5"]
+    assert (browser.find("img"), browser.errors()) == ([], [])
 
 
 @pytest.mark.parametrize("name", ["gpu_fault", "utilisation_only", "unused_gpu", None])

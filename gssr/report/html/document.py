@@ -13,6 +13,7 @@ from gssr.report.html.front import front
 from gssr.report.html.heatmap import heatmap
 from gssr.report.html.markup import caption, tag
 from gssr.report.html.page import CREATOR, page, plotting_scripts
+from gssr.report.html.script import script_section
 
 __all__ = ["CREATOR", "render", "report"]
 
@@ -36,6 +37,7 @@ def report(run: Run, unreadable: Sequence[UnreadableFile] = (), steps: Steps | N
     mapped = [name for name in shared.READINGS if name not in (basis, "gr_active") and run.mean(name) is not None]
     sections = {
         "Findings": findings(run),
+        "The script": script_section(run),
         "Figures for a proposal": tables.proposal(run),
         "The job's steps": tables.overview(run, steps) if steps else [],
         "GPUs over time": _series(run, of_host=False),

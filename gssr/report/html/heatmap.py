@@ -13,7 +13,7 @@ from gssr.metrics import GPU_METRICS
 from gssr.report.headline import printable
 from gssr.report.html import shared
 from gssr.report.html.markup import swatch, tag
-from gssr.report.html.plots import as_json, figure, numbers
+from gssr.report.html.plots import as_json, figure, line_of, numbers
 
 #: More GPUs share rows, which bounds the size of the page.
 _MOST_ROWS = 1024
@@ -52,7 +52,7 @@ def heatmap(run: Run, name: str) -> Element:
         "unit": unit,
         "labels": list(map(printable, labels)),
         "means": numbers(means * factor),
-        "lines": [{"colour": shared.BLUE, "span": run.edges[[0, -1]].tolist(), "median": numbers(across * factor)}],
+        "lines": [line_of(run.edges, np.tile(across * factor, (3, 1)), shared.BLUE)],
     }
     words = [
         shared.READINGS[name],

@@ -15,7 +15,7 @@ from gssr.report.pdf.panel import _bars as histogram_bars
 from gssr.report.pdf.provenance import _describe as describe_event
 from gssr.report.pdf.provenance import _facts as facts
 from gssr.report.pdf.provenance import _missing as missing_metrics
-from gssr.report.pdf.style import BLUE, GREEN, LEDGER_COLOURS, ORANGE, RED, ink_on
+from gssr.report.pdf.style import BLUE, GREEN, LEDGER_COLOURS, ORANGE, PHASE_COLOURS, RED, ink_on
 from gssr.report.pdf.tables import _BLAMING as BLAMING
 from gssr.report.pdf.tables import _LEGEND as TABLE_LEGEND
 from gssr.report.pdf.tables import _cells as table_cells
@@ -33,6 +33,7 @@ __all__ = [
     "LEDGER_COLOURS",
     "METRICS",
     "ORANGE",
+    "PHASE_COLOURS",
     "READINGS",
     "RED",
     "TABLE_LEGEND",

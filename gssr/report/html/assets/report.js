@@ -9,7 +9,7 @@ let timeline;
 let zoom = null;
 
 function quantity(value, unit) {
-  return `${Number(value.toPrecision(value < 1000 ? 3 : 4))}${unit === "%" ? "" : " "}${unit}`;
+  return `${Number(value.toPrecision(unit && value < 1000 ? 3 : 4))}${unit === "%" ? "" : " "}${unit}`.trim();
 }
 
 function clock(seconds) {
@@ -40,7 +40,8 @@ function showMoment(seconds) {
     plot.cursor.style.cssText =
       `left:${area.left - frame.left + share * area.width}px;top:${area.top - frame.top}px;height:${area.height}px`;
     plot.figure.querySelectorAll("output").forEach((output, position) => {
-      const line = plot.data.lines[position], value = line.median[binAt(line, seconds)];
+      const line = plot.data.lines[position], bin = binAt(line, seconds);
+      const value = line.sparse ? line.median.findLast((each, at) => at <= bin && each !== null) : line.median[bin];
       output.textContent = !inside ? "" : value == null ? "–" : quantity(value, plot.data.unit);
     });
   });

@@ -1,0 +1,80 @@
+"""The section on the script: its lines, phases, logged numbers and steps."""
+
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from gssr.analysis.result import Run
+from gssr.analysis.wording import when
+from gssr.analysis.workload.result import Workload
+from gssr.report import script
+from gssr.report.headline import shorten
+from gssr.report.html import plots, shared
+from gssr.report.html.markup import caption, table, tag
+
+_MOST_ROWS, _MOST_PLOTS, _MOST_STACKS = 200, 16, 8
+_LONGEST_TEXT, _LONGEST_CONFIG = 300, 20_000
+
+
+def script_section(run: Run) -> list[Element]:
+    if (workload := run.workload) is None:
+        return []
+    parts = [tag("p", told) for told in script.sentences(run, workload)]
+    for who, frames in script.last_stacks(run, workload, _MOST_STACKS):
+        parts += [tag("h3", f"Last stack of {who}"), *(tag("p", frame, class_="frame") for frame in frames)]
+    idle = when(script.gpus_idled(workload), " Idle is the share of all GPU time with no kernel running.")
+    tables = [
+        (
+            script.lines_title(workload),
+            script.lines(run, workload, _MOST_ROWS),
+            f"Your own innermost line, in samples of the main thread's stack.{idle}",
+        ),
+        (
+            _heading("Phases", len(workload.phases)),
+            script.phases(run, workload, _MOST_ROWS),
+            "Per rank, with inner phases; transfers and energy are estimates for all GPUs together. "
+            "A phase that is too short for whole samples has dashes.",
+        ),
+        (
+            _heading("Step time per rank", len(workload.steps), "the slowest "),
+            script.step_times(run, workload, _MOST_ROWS),
+            "Fast ranks wait for slow ones, so in lockstep all take equally long.",
+        ),
+        (
+            _heading("Logged values", len(workload.values)),
+            script.values(workload, _MOST_ROWS),
+            "Each is that of the lowest rank that logged it.",
+        ),
+    ]
+    if panels := _panels(run, workload):
+        parts += [*plots.marks_key(run), plots.side_by_side(panels)]
+    for heading, rows, reading in (entry for entry in tables if entry[1]):
+        cells = [[shorten(cell, _LONGEST_TEXT) for cell in row] for row in rows[1:]]
+        parts += [tag("h3", heading), table(rows[0], cells, "script"), caption(reading)]
+    if workload.config:
+        parts += [tag("h3", "Configuration"), tag("p", shorten(script.config(workload), _LONGEST_CONFIG))]
+    if workload.traces:
+        parts.append(tag("h3", _heading("Traces, for Perfetto or TensorBoard", len(workload.traces))))
+        parts += [tag("p", path, class_="frame") for path in workload.traces[:_MOST_ROWS]]
+    return parts
+
+
+def _heading(name: str, number: int, which: str = "") -> str:
+    return name + when(number > _MOST_ROWS, f" ({which}{_MOST_ROWS} of {number:,}; --json has all)")
+
+
+def _panels(run: Run, workload: Workload) -> list[Element]:
+    panels = []
+    if workload.step_time_s is not None:
+        factor, unit = (1, "s") if workload.step_time_s >= 1 else (1000, "ms")
+        ranks = factor * np.array([steps.bins for steps in workload.steps.values()])
+        band = np.array([shared.ignoring_gaps(edge, ranks, axis=0) for edge in (np.nanmin, np.nanmedian, np.nanmax)])
+        reading = "With the pauses between steps." + when(len(ranks) > 1, " The band holds all ranks.")
+        panels.append(plots.points(run, "Step time", unit, band, reading))
+    logged = [name for name, value in workload.values.items() if name != "step_time" and value.count > 1]
+    for name in sorted(logged, key=lambda name: "loss" not in name)[:_MOST_PLOTS]:
+        broken = workload.not_finite.get(name)
+        reading = "Means of what was logged." + when(broken, " The red line marks the first NaN or infinity.")
+        band = np.tile(workload.values[name].bins, (3, 1))
+        panels.append(plots.points(run, shorten(name, 50), "", band, reading, broken.time_s if broken else None))
+    return panels
