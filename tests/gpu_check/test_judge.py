@@ -1,0 +1,136 @@
+"""The judge, on made-up recordings that go through the real writer and analysis."""
+
+import copy
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks.gpu_check import judge, smi
+from benchmarks.gpu_check.judge import FAILED, NOT_CHECKED, PASSED, Check
+from gssr.analysis import analyze_with_files
+from gssr.analysis.request import Request
+from gssr.report.json_text import to_json
+from tests.support.synthetic import START, write_rank
+
+BEGIN_S, SECONDS = 5.0, 15.4
+WAITED_S = 7 * 1.3
+AT_REST = dict.fromkeys(("gpu_util", "gr_active", "sm_active", "tensor_active", "dram_active", "mem_util"), 0.0)
+AT_REST |= {"fp32_active": 0.0, "fp64_active": 0.0, "power_w": 110.0}
+FULL = {"gpu_util": 1.0, "gr_active": 1.0, "sm_active": 0.97, "power_w": 600.0}
+PRODUCT = FULL | {"tensor_active": 0.85, "dram_active": 0.25}
+AT_WORK = {
+    "idle": {},
+    "tiny": {"gpu_util": 0.3, "gr_active": 0.3, "sm_active": 0.04, "power_w": 130.0},
+    "copy": FULL | {"dram_active": 0.88, "fp32_active": 0.02},
+    "fp32": FULL | {"fp32_active": 0.8, "dram_active": 0.1},
+    "starved": PRODUCT,
+    "bf16": PRODUCT,
+}
+FIXED = {"mem_used_bytes": 2.0**30, "temp_c": 50.0, "sm_clock_mhz": 1600.0, "mem_clock_mhz": 2619.0}
+
+
+def observed(folder, name, acts_like=None, counters=True):
+    """What `measure.observe` gives if gssr is right."""
+    levels = AT_REST | AT_WORK[acts_like or name]
+    share = 1 - WAITED_S / SECONDS if name == "starved" else 1.0
+
+    def working(times):
+        since = times[:, None] - np.linspace(0, 0.5, 50) - BEGIN_S
+        return ((since > 0) & (since < SECONDS) & ((since % 2.2 > 1.3) | (name != "starved"))).mean(axis=1)
+
+    def series(metric):
+        return lambda times: AT_REST[metric] + (levels[metric] - AT_REST[metric]) * working(times)
+
+    metrics = {metric: series(metric) for metric in levels if counters or not metric.endswith("_active")}
+    gpu = FIXED | metrics | {"name": "NVIDIA H100 80GB HBM3"}
+    write_rank(folder, {0: gpu}, 21.0, host={"cpu_cores": 1.0, "busiest_thread": 1.0, "cpus_allowed": 8})
+
+    def analysis(**window):
+        run = json.loads(to_json(analyze_with_files([folder], Request.of(**window))[0]))["runs"][0]
+        return run if counters else run | {"source": "nvml"}
+
+    means = FIXED | {metric: rest + (levels[metric] - rest) * share for metric, rest in AT_REST.items()}
+    counted = {"seconds": SECONDS, "flops": 680e12 * SECONDS * share, "waited_s": SECONDS * (1 - share)}
+    return {
+        "counted": counted | {"energy_j": means["power_w"] * SECONDS},
+        "nvidia_smi": {metric: means[metric] for metric in smi.FIELDS},
+        "whole": analysis(),
+        "window": analysis(start=str(START + BEGIN_S), end=str(START + BEGIN_S + SECONDS)),
+    }
+
+
+def having(outcome, name, seen):
+    return [check.subject for check in judge.judge_workload(name, seen) if check.outcome == outcome]
+
+
+@pytest.mark.parametrize("name", AT_WORK)
+def test_right_readings_pass_every_check(tmp_path, name):
+    checks = judge.judge_workload(name, observed(tmp_path, name))
+    assert len(checks) >= 10
+    assert [check for check in checks if check.outcome != PASSED] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "acts_like", "wrong"),
+    [
+        ("bf16", "fp32", {"tensor_active", "fp32_active", "findings", "MFU estimate"}),
+        ("fp32", "bf16", {"tensor_active", "fp32_active", "findings"}),
+        ("copy", "fp32", {"dram_active", "findings"}),
+        ("tiny", "copy", {"sm_active", "findings"}),
+        ("idle", "tiny", {"gpu_util", "findings"}),
+        ("starved", "idle", {"findings", "MFU estimate", "gpu_util against the clock", "seconds lost to input"}),
+    ],
+)
+def test_the_readings_of_another_workload_fail(tmp_path, name, acts_like, wrong):
+    assert set(having(FAILED, name, observed(tmp_path, name, acts_like))) == wrong
+
+
+def test_each_witness_can_contradict_gssr(tmp_path):
+    seen = observed(tmp_path, "bf16")
+    cases = [("nvidia_smi", metric, f"{metric} against nvidia-smi") for metric in smi.FIELDS]
+    for witness, key, subject in [*cases, ("counted", "energy_j", "energy"), ("counted", "flops", "MFU estimate")]:
+        changed = copy.deepcopy(seen)
+        changed[witness][key] = 1.2 * changed[witness][key] or 0.1
+        assert having(FAILED, "bf16", changed) == [subject]
+
+
+def test_a_reading_that_gssr_lacks_fails_and_one_that_the_witness_lacks_is_not_checked(tmp_path):
+    seen = observed(tmp_path, "bf16")
+    del seen["window"]["mean"]["power_w"], seen["window"]["mean"]["sm_active"], seen["nvidia_smi"]["temp_c"]
+    seen["counted"]["energy_j"] = None
+    assert having(FAILED, "bf16", seen) == ["power_w against nvidia-smi", "sm_active"]
+    assert having(NOT_CHECKED, "bf16", seen) == ["temp_c against nvidia-smi", "energy"]
+
+
+@pytest.mark.parametrize("name", AT_WORK)
+def test_a_gpu_without_counters_fails_nothing_and_passes_only_in_part(tmp_path, name):
+    checks = judge.judge_workload(name, observed(tmp_path, name, counters=False))
+    assert judge.verdict(checks, rehearsal=False) == "passed in part"
+
+
+def test_a_simulated_recording_fails(tmp_path):
+    seen = observed(tmp_path, "bf16")
+    seen["whole"]["simulated"] = True
+    assert judge.verdict(judge.judge_workload("bf16", seen), rehearsal=False) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("under", "outcome"),
+    [([1.001, 1.003, 0.999], PASSED), ([1.05, 1.06, 1.055], FAILED), ([0.9, 1.1, 1.0], NOT_CHECKED)],
+)
+def test_overhead_is_judged_by_its_interval(under, outcome):
+    assert judge.judge_overhead("tiny", {"without": [1.0] * 3, "with": under}).outcome == outcome
+
+
+def test_neither_a_rehearsal_nor_an_empty_run_passes():
+    good = [Check("bf16", "energy", PASSED, "")]
+    assert (judge.verdict(good, rehearsal=False), judge.verdict(good, rehearsal=True)) == ("passed", "rehearsal")
+    assert judge.verdict([Check("bf16", "energy", NOT_CHECKED, "")], rehearsal=False) == "failed"
+
+
+def test_nvidia_smi_is_read_in_gssrs_units_and_within_the_window():
+    reading = smi.parse("50, [N/A], 1024, 71.25, 40, [Not Supported], 2619\n")
+    assert reading == {"gpu_util": 0.5, "mem_used_bytes": 2**30, "power_w": 71.25, "temp_c": 40, "mem_clock_mhz": 2619}
+    readings = [(second, {"power_w": second}) for second in range(30)]
+    assert (smi.means(readings, 10, 20), smi.means(readings, 10, 12)) == ({"power_w": 15}, {})
