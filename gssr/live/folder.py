@@ -31,15 +31,22 @@ class _Job:
     runs: list[RunNow] = field(default_factory=list)
     changed: bool = True
     holds: bool = True
+    #: Whether all its files are closed, and nothing of them is held any more.
+    done: bool = False
 
     @property
     def active(self) -> bool:
         return self.changed or any(run.state != State.ENDED for run in self.runs)
 
     @property
+    def ended(self) -> set[Path]:
+        return {file.path for run in self.runs if run.state == State.ENDED for file in run.files.files}
+
+    @property
     def size(self) -> int:
-        ended = {file.path for run in self.runs if run.state == State.ENDED for file in run.files.files}
-        return sum(tail.size for path, tail in self.tails.items() if path not in ended and not tail.feed.file.closed)
+        """Of the files that are held, or would be."""
+        ended = self.ended
+        return sum(tail.size for path, tail in self.tails.items() if path not in ended and tail.is_followed)
 
 
 class Folder:
@@ -73,9 +80,12 @@ class Folder:
         for job in holding:
             room -= job.size
             job.holds = room >= 0
-        for job in self._jobs.values():
-            ended = {file.path for run in job.runs if run.state == State.ENDED for file in run.files.files}
+        for job in (job for job in self._jobs.values() if job.changed or not job.done):
+            ended = job.ended
+            for path in ended & job.tails.keys():
+                job.tails[path].feed.recent.clear()
             grown = [tail.look(job.holds and path not in ended) for path, tail in job.tails.items()]
+            job.done = not job.active and all(tail.feed.file.closed for tail in job.tails.values())
             if job.active or any(grown):
                 self._group(job)
         return [run for job in self._jobs.values() for run in job.runs]

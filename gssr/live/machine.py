@@ -1,5 +1,6 @@
 """This machine's GPUs, read by the recorder's sampler. Nothing is written."""
 
+import math
 import os
 import select
 import time
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from gssr.analysis.runs import RunFiles
 from gssr.errors import GssrError
 from gssr.live import local
 from gssr.live.feed import Feed
@@ -58,11 +60,11 @@ class Machine:
         feed.quiet_s = time.monotonic() - self._started - feed.file.last_time
         if load := self._load.read():
             feed.recent.add("host", _rows("host", [{"time": feed.file.last_time, "interval_s": 1e-3, **load}]))
-        run = look_at("machine", [feed], [])
+        run = look_at("machine", [feed], [], gone_s=math.inf)
         gpus = [replace(gpu, processes=[local.named(process) for process in gpu.processes]) for gpu in run.gpus]
         (file,), kept = run.files.files, list(self._history)
         shift = max(0.0, float(kept[0]["time"][0]) - self.interval_s) if len(kept) == _KEPT_S else 0.0
-        return [replace(run, gpus=gpus, files=type(run.files)([_from(shift, file, kept)], []), is_machine=True)]
+        return [replace(run, gpus=gpus, files=RunFiles([_from(shift, file, kept)], []), is_machine=True)]
 
     def problems(self) -> list[str]:
         return [f"{fault[:1].upper()}{fault[1:]}." for fault in self._probe.faults[-3:]]

@@ -110,10 +110,10 @@ class _Unfinished(RunFile):
         return True
 
 
-def look_at(run_id: str, feeds: Sequence[Feed], neighbours: list[RunFile]) -> RunNow:
+def look_at(run_id: str, feeds: Sequence[Feed], neighbours: list[RunFile], gone_s: float = GONE_S) -> RunNow:
     states = {feed: feed.state for feed in feeds}
     running = [feed for feed in feeds if states[feed] == State.RUNNING]
-    waiting = any(states[feed] == State.SILENT and feed.quiet_s < GONE_S + feed.recent.stale_s for feed in feeds)
+    waiting = any(states[feed] == State.SILENT and feed.quiet_s < gone_s + feed.recent.stale_s for feed in feeds)
     state = State.RUNNING if running else State.SILENT if waiting else State.ENDED
     # Ranks flush at different moments, and the time that only some have reached would count as a gap.
     end = min((feed.file.end for feed in running), default=max(feed.file.end for feed in feeds))

@@ -40,6 +40,9 @@ class Recent:
         self.processes: dict[int, list[Process]] = {}
         self._listed_at: dict[int, float] = {}
 
+    def clear(self) -> None:
+        self._rows, self._readings = {name: rows[:0].copy() for name, rows in self._rows.items()}, {}
+
     def add(self, table: str, rows: Rows) -> None:
         if table == "processes":
             self._list_processes(rows)

@@ -4,11 +4,15 @@ import os
 from dataclasses import dataclass, field, replace
 
 from gssr.analysis.result import Run
+from gssr.analysis.runs import RunFiles
 from gssr.analysis.summary import DamagedSamples, summarise
 from gssr.analysis.verdict import write_verdict
+from gssr.errors import UnreadableFile
 from gssr.live.feed import State
 from gssr.live.now import RunNow
 from gssr.report import headline
+
+_MOST_UNREAD = 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,10 @@ class Review:
     #: Tells it from every other, also from those of an earlier server that a browser still shows.
     serial: str = field(default_factory=lambda: os.urandom(8).hex())
 
+    @property
+    def is_final(self) -> bool:
+        return self.stage[0] == State.ENDED
+
 
 def stage(now: RunNow) -> tuple[State, int]:
     """A review of a run that has ended holds until this changes."""
@@ -30,10 +38,17 @@ def stage(now: RunNow) -> tuple[State, int]:
 
 
 def review(now: RunNow) -> Review:
-    try:
-        run = summarise(now.files)
-    except DamagedSamples as damage:
-        return Review(stage(now), f"The run cannot be analysed: {damage.errors[0]}.", failed=True)
+    files, unread = now.files, list[UnreadableFile]()
+    while True:
+        try:
+            run = summarise(files)
+            break
+        except DamagedSamples as damage:
+            unread += damage.errors
+        if not (rest := [file for file in files.files if file.path not in {error.path for error in unread}]):
+            return Review(stage(now), f"The run cannot be analysed: {unread[0]}.", failed=True)
+        files = RunFiles(rest, files.neighbours)
+    run.notes[:0] = [f"Not read: {error}." for error in unread[:_MOST_UNREAD]]
     if now.may_run_on:
         # One rank's end is not the job's, and the views name the silent ranks themselves.
         end = run.diagnosis.post_mortem

@@ -39,6 +39,10 @@ class Tail:
     def size(self) -> int:
         return self._stamp[1]
 
+    @property
+    def is_followed(self) -> bool:
+        return self._follower is not None or self.feed.state == State.RUNNING
+
     def look(self, hold: bool) -> bool:
         """Whether it has grown. With `hold`, its rows stay in memory."""
         feed, now = self.feed, time.monotonic()

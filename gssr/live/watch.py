@@ -98,7 +98,7 @@ class Watch:
             self._wake.set()
         found = self._reviews.get(run.id)
         # What was said of a run that had ended does not hold once it goes on.
-        return None if found and found.stage[0] == State.ENDED != run.state else found
+        return None if found and found.is_final and run.state != State.ENDED else found
 
     def _keep_polling(self) -> None:
         first = True
@@ -121,7 +121,8 @@ class Watch:
     def _keep_reviewing(self) -> None:
         rested_at = 0.0
         while True:
-            self._wake.wait()
+            resting_s = rested_at - time.monotonic()
+            self._wake.wait(resting_s if resting_s > 0 else self.source.interval_s)
             self._wake.clear()
             while run := self._next(urgent_only=time.monotonic() < rested_at):
                 effort = _Effort()

@@ -20,6 +20,17 @@ from tests.support.command import GSSR, PYTHON, descendants, state, wait_for
 from tests.support.synthetic import write_rank
 
 MARKUP = "[bold red]x[/] \x1b[2J训练"
+WINDOW = """
+import time
+from gssr.live import machine, review
+machine._KEPT_S = 3
+source = machine.Machine("auto")
+while True:
+    run = review.review(source.poll()[0]).run
+    if run.score and not run.score.is_upper_bound:
+        print(run.score.value, run.coverage, len(run.gpus), flush=True)
+    time.sleep(0.3)
+"""
 SCRIPT = """
 import os, time, gssr
 with gssr.phase("train"):
@@ -70,6 +81,20 @@ def test_without_a_folder_it_samples_this_machine_and_outlives_a_crash_of_the_dr
     dashboard.wait_for("status 0")
     wait_for(lambda: all(state(pid) == "Z" for pid in helpers), "the sampler's end")
     assert not (shell.folder / "profile_out").exists()
+
+
+def test_what_is_said_of_a_machine_is_of_its_latest_samples_alone(shell, driver):
+    driver.set(count=2, sm=10)
+    (shell.folder / "watch.py").write_text(WINDOW)
+    watcher = shell.start(PYTHON, "watch.py")
+
+    def said():
+        return [float(word) for word in watcher.stdout.readline().split()]
+
+    assert said()[0] == pytest.approx(0.1, abs=0.01)
+    driver.set(sm=80)
+    _, coverage, gpus = wait_for(lambda: (figures := said())[0] > 0.79 and figures, "the old samples to go")
+    assert (coverage > 0.5, gpus) == (True, 2)
 
 
 def test_the_keys_show_all_scroll_and_turn_to_other_runs(out):

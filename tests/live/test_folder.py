@@ -95,6 +95,15 @@ def test_a_rank_falls_silent_and_comes_back_and_only_long_silence_of_all_is_a_ki
     assert only(folder).state == State.RUNNING
 
 
+def test_an_analysis_from_before_the_end_is_not_shown_as_the_whole_run_s(out):
+    replay, folder = Replay(out, ("healthy", 1), 100), Folder(out, 4)
+    early = review(only(folder))
+    replay.advance(10_000)
+    text = plain(screen(only(folder), early, [], 400))
+    assert "Up to 1 min 40 s: " in text
+    assert "whole run" not in text
+
+
 def test_a_recording_that_max_runtime_ended_does_not_make_a_killed_job(out):
     running(out, {0: {"sm_active": 0.8}}, events=[{"kind": "max_runtime"}])
     text = shown(only(Folder(out, 4)))
@@ -148,6 +157,16 @@ def test_a_run_keeps_its_id_as_files_come_and_go_and_bad_ones_are_named(out, wai
     wait(61)
     late.unlink(), (out / "junk.h5").unlink()
     assert ([rank.rank for rank in only(folder).ranks], folder.problems()) == ([0], [])
+
+
+def test_a_file_that_is_damaged_later_is_left_out_and_named(out):
+    paths = [write_rank(out, {rank: {"sm_active": 0.5}}, rank=rank, size=2) for rank in (0, 1)]
+    run = only(Folder(out, 4))
+    paths[1].write_text("junk")
+    assert f"Not read: {paths[1]}: not an HDF5 file." in shown(run)
+    assert "worked 50%" in shown(run)
+    paths[0].write_text("junk")
+    assert "The run cannot be analysed" in shown(run)
 
 
 def test_the_script_s_steps_values_and_the_odd_rank_s_place(out):

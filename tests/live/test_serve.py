@@ -57,6 +57,16 @@ def test_bad_input_gets_one_message(shell, out, arguments, token, message):
     assert message in shell.gssr("serve", *arguments, env={"GSSR_TOKEN": token}, status=2).stderr
 
 
+def test_every_ended_run_gets_its_verdict_and_any_of_them_its_page(shell, out):
+    for number in range(6):
+        write_rank(out, {0: {"sm_active": 0.1 * (number + 1)}}, job=str(number), start=number)
+    served = Served(shell)
+    text = wait_for(lambda: (text := served.get("/")[1]).count("The GPU worked") == 6 and text, "the verdicts", 0.2)
+    assert re.findall(r"worked (\d)0%", text) == list("654321")
+    oldest = re.findall(r'href="(runs/\w+)', text)[-1]
+    wait_for(lambda: "<strong>10%</strong>" in served.get(f"/{oldest}")[1], "its page", 0.2)
+
+
 def test_silent_ranks_and_finished_runs_stop_exporting(out, wait):
     replay = Replay(out, ("healthy", 2), 100)
     routes = Routes(watch := Watch(Folder(out, 15), reviews_all=True), None)

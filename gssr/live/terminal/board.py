@@ -12,6 +12,7 @@ from gssr.analysis.signals import BASES
 from gssr.analysis.tracks import Floats, Track
 from gssr.live.feed import State
 from gssr.live.now import GpuNow, RunNow
+from gssr.live.review import Review
 
 #: The findings that single out GPUs.
 _BLAMING = ("straggler", "throttling", "gpu_fault", "unused_gpu", "shared_gpu")
@@ -32,11 +33,12 @@ class Board:
     blamed: dict[str, str]
 
     @classmethod
-    def of(cls, now: RunNow, run: Run | None) -> "Board":
+    def of(cls, now: RunNow, review: Review | None) -> "Board":
+        run = review.run if review else None
         gpus, trend_s, ended = now.gpus, now.trend_s, now.state == State.ENDED
         ranks: dict[str, int] = {}
         blamed: dict[str, str] = {}
-        if run and ended:
+        if run and ended and review and review.is_final:
             trend_s = run.duration_s
             gpus = [
                 GpuNow(gpu.host, gpu.device, State.ENDED, _whole(gpu.series), partial(_trend, run, gpu.series))

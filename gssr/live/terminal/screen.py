@@ -36,7 +36,7 @@ def screen(
 ) -> list[Line]:
     """With no `height`, nothing is left out and nothing fills up."""
     run = review.run if review else None
-    board, whole = Board.of(now, run), height is None
+    board, whole = Board.of(now, review), height is None
     alarms = [*filter(None, [words.silence(now)]), *problems[: None if whole else _MOST_PROBLEMS]]
     above = [
         *_heading(now, board, width),
@@ -129,7 +129,7 @@ def _findings(now: RunNow, review: Review | None, width: int, height: int) -> li
     run = review.run
     # On a machine, a GPU that nobody uses is no waste of an allocation.
     found = [each for each in run.diagnosis.findings if not (now.is_machine and each.kind == "unused_gpu")]
-    blocks = [(0, wrap(_verdict(now, run), width, BOLD))]
+    blocks = [(0, wrap(_verdict(now, run, review.is_final), width, BOLD))]
     if (end := run.diagnosis.post_mortem) and not now.is_machine:
         blocks.append((2, wrap(end.text, width)))
     for number, finding in enumerate(found, 1):
@@ -151,11 +151,7 @@ def _findings(now: RunNow, review: Review | None, width: int, height: int) -> li
     return [line for position in sorted(shown) for line in shown[position]]
 
 
-def _verdict(now: RunNow, run: Run) -> str:
+def _verdict(now: RunNow, run: Run, is_final: bool) -> str:
     if now.is_machine and run.score:
         return f"In the last {duration(run.duration_s)}, {' '.join(headline.score(run))}"
-    return (
-        run.diagnosis.verdict
-        if now.state == State.ENDED
-        else f"Up to {duration(run.duration_s)}: {run.diagnosis.verdict}"
-    )
+    return f"Up to {duration(run.duration_s)}: " * (not is_final) + run.diagnosis.verdict

@@ -6,7 +6,6 @@ from xml.etree.ElementTree import Element
 
 from gssr.analysis.wording import duration, percent
 from gssr.live import words
-from gssr.live.feed import State
 from gssr.live.now import RunNow
 from gssr.live.review import Review
 from gssr.live.watch import Watch
@@ -58,7 +57,7 @@ def _alarms(texts: list[str]) -> list[Element]:
 def status(watch: Watch, run: RunNow, review: Review | None, query: str) -> Element:
     """The part of a run's page that changes between analyses."""
     parts = [words.state(run).capitalize()]
-    if review and review.run and run.state != State.ENDED:
+    if review and review.run and not review.is_final:
         parts[0] += f"; the report covers the first {duration(review.run.duration_s)}"
     parts += [words.steps(run.progress), *words.values(run.progress)[:4], *words.places(run.progress)[:2]]
     line = tag("p", tag("a", "All runs", href=f"../{query}"), " · ", " · ".join(filter(None, parts)))

@@ -55,9 +55,11 @@ class Routes:
             scripts = (*plotting_scripts(), pages.REFRESH_SCRIPT)
         except GssrError as error:
             return refusal(501, f"gssr: {error}, and start gssr serve again.")
-        review = self._watch.review_of(run, wanted=True)
+        review = self._watch.review_of(run)
+        if not (is_shown := review is not None and edition == review.serial):
+            self._watch.review_of(run, wanted=True)
         status = pages.status(self._watch, run, review, self._query)
-        if review and edition == review.serial:
+        if is_shown:
             return Answer(200, to_html(status).encode(), _HTML)
         main = self._reports.main(run, review, status)
         return Answer(200, to_html(main).encode() if edition else page(run.title, main, scripts), _HTML)
