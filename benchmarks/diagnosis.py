@@ -14,8 +14,9 @@ def rate(flags):
 
 def row(name, marks):
     errors = [mark.error for mark in marks]
-    right, near = rate(mark.top_is_right for mark in marks), rate(error <= TOLERANCE for error in errors)
-    print(f"{name:<18}{right}  {near}  {100 * statistics.median(errors or [0]):6.1f}  {100 * max(errors or [0]):6.1f}")
+    flags = [(m.top_is_right, m.top_error <= TOLERANCE, m.error <= TOLERANCE) for m in marks]
+    rates = "  ".join(rate(each[column] for each in flags) for column in range(3))
+    print(f"{name:<18}{rates}  {100 * statistics.median(errors or [0]):6.1f}  {100 * max(errors or [0]):6.1f}")
 
 
 def shares(ledger):
@@ -27,7 +28,7 @@ def main():
     parser.add_argument("--faulty", type=int, default=600)
     parser.add_argument("--healthy", type=int, default=200)
     parser.add_argument(
-        "--first-seed", type=int, default=200_000, help="the rules were tuned on seeds below the default"
+        "--first-seed", type=int, default=300_000, help="the rules were tuned on seeds below the default"
     )
     parser.add_argument("--most-gpus", type=int, default=256)
     parser.add_argument("--misses", action="store_true", help="list the jobs that were misjudged")
@@ -38,7 +39,7 @@ def main():
         for seed in range(options.first_seed, options.first_seed + options.healthy)
     }
 
-    print(f"{'Simulated jobs':<18}{'top is right':<16}{'within 5 points':<16}median   worst (points)")
+    print(f"{'Simulated jobs':<18}{'top is right':<16}{'top within 5':<16}{'all within 5':<16}median   worst (points)")
     for kind in CAUSES:
         row(kind, [mark for mark in marks if kind in mark.truth])
     for name, number in (("one cause", 1), ("two causes", 2)):

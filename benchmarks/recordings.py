@@ -26,7 +26,7 @@ def _gpu(rank, gpus, seconds):
     }
     metrics["energy_j"] = 1e6 + np.cumsum(metrics["power_w"], dtype=float) * PERIOD_S
     host = {name: noisy(0.5) * _SCALES[metric.unit] for name, metric in HOST_METRICS.items()}
-    return metrics, host | {"cpus_allowed": 16, "write_bytes_s": 1e9 * (times % 600 >= 570)}
+    return metrics, host | {"cpus_allowed": 16, "disk_write_bytes_s": 1e6, "write_bytes_s": 1e9 * (times % 600 >= 570)}
 
 
 def write_run(folder, gpus, seconds):

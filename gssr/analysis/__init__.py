@@ -27,8 +27,8 @@ def analyze_with_files(
     inputs: Iterable[Path], request: Request | None = None, runner: Runner | None = None
 ) -> tuple[Analysis, list[RunFiles]]:
     """Beside each run its files, from which its samples can be read again."""
-    request = request or Request()
-    files, unreadable = read_inputs(inputs, request.importing)
+    request, runner = request or Request(), runner or Runner()
+    files, unreadable = read_inputs(inputs, request.importing, runner.progress)
     runs = select(group_into_runs(files), request.selection)
     found = sorted(_summaries(runs, unreadable, runner), key=lambda pair: pair[0].start)
     if not found:
@@ -40,7 +40,7 @@ def analyze_with_files(
 
 
 def _summaries(
-    runs: list[RunFiles], unreadable: list[UnreadableFile], runner: Runner | None
+    runs: list[RunFiles], unreadable: list[UnreadableFile], runner: Runner
 ) -> Iterator[tuple[RunFiles, Run]]:
     for members in runs:
         try:

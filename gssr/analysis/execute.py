@@ -12,6 +12,8 @@ from gssr.analysis.runs import Node
 from gssr.errors import UnreadableFile
 
 T = TypeVar("T")
+#: Is told what is being done, how much of it is, and how much there is.
+Progress = Callable[[str, int, int], None]
 
 #: A task takes nodes until it has this many samples. It never depends on the workers, so neither does the result.
 _TASK_SAMPLES = 50_000
@@ -21,8 +23,7 @@ _TASK_SAMPLES = 50_000
 class Runner:
     #: Is given the most samples that one GPU has. Gives an executor and its number of workers, or None to work here.
     executor: Callable[[int], tuple[Executor, int] | None] = lambda _: None
-    #: Is told what is being done, how much of it is, and how much there is.
-    progress: Callable[[str, int, int], None] = lambda *_: None
+    progress: Progress = lambda *_: None
 
     def each(self, what: str, work: Callable[[list[Node]], T], nodes: list[Node]) -> Iterator[T]:
         """In order. Raises DamagedSamples only at the end, so that few tries find all damaged files."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from gssr.analysis.execute import Progress
 from gssr.analysis.lognodes import is_log
 from gssr.errors import GssrError, UnreadableFile
 from gssr.importers import import_file, looks_like_one, named_like_one
@@ -21,14 +22,15 @@ _ALL_ROWS, _FEWEST_ROWS = 2_000_000, 20_000
 
 
 def read_inputs(
-    inputs: Iterable[Path], options: ImportOptions | None = None
+    inputs: Iterable[Path], options: ImportOptions | None = None, progress: Progress = lambda *_: None
 ) -> tuple[list[RunFile], list[UnreadableFile]]:
     files: dict[object, RunFile] = {}
     unreadable: list[UnreadableFile] = []
     paths = {os.path.realpath(path): path for item in inputs for path in _paths_in(item, unreadable)}
     options = options or ImportOptions()
     options = replace(options, most_rows=min(options.most_rows, max(_FEWEST_ROWS, _ALL_ROWS // max(len(paths), 1))))
-    for path in paths.values():
+    for done, path in enumerate(paths.values()):
+        progress("Opening files", done, len(paths))
         try:
             found = import_file(path, options) or [read_run_file(path)]
         except UnreadableFile as error:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gssr.analysis.result import Run
+from gssr.analysis.stalls import hidden_stalls
 from gssr.analysis.wording import as_ranges, count, duration, exit_status, listing, percent, ranks, sentence
 from gssr.analysis.workload.words import notes as workload_notes
 from gssr.metrics import GPU_METRICS
@@ -17,7 +18,7 @@ _FALSE_ZEROS = 0.02
 
 
 def write_notes(run: Run) -> list[str]:
-    found = (note for part in (_ranks, _faults, _allocation, _score, _readings) for note in part(run))
+    found = (note for part in (_ranks, _faults, _allocation, _score, _readings, _stalls) for note in part(run))
     return [*run.origin.notes, *(workload_notes(run.workload) if run.workload else ()), *found]
 
 
@@ -97,8 +98,14 @@ def _score(run: Run) -> Iterator[str]:
         yield " ".join([f"{lack}, so {effect}.", *map(sentence, reasons[:3])])
     elif run.score.measured < _FULL and (1 - run.score.measured) * run.recorded_s > len(run.gpus):
         yield f"SM counters cover {percent(run.score.measured)} of the recorded time; the score rests on that part."
-    if max(gpu.samples for gpu in run.gpus) < _FEW_SAMPLES:
+    if max(gpu.samples for gpu in run.gpus) < _FEW_SAMPLES and not run.origin.format:
         yield "The run has very few samples. For a short job, sample faster with -t 100."
+
+
+def _stalls(run: Run) -> Iterator[str]:
+    for stall in hidden_stalls(run)[:1]:
+        where = f"{duration(stall.length_s)} on {run.gpus[stall.gpu].label} at {duration(stall.start_s)}"
+        yield f"The longest of the stalls that are too short for the plots' time steps took {where}."
 
 
 def _readings(run: Run) -> Iterator[str]:

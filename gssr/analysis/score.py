@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from gssr.analysis.gather import MFU
 from gssr.analysis.result import Figures, GpuSummary, Run, Score
-from gssr.analysis.signals import BASES
+from gssr.analysis.signals import BASES, PIPES
 
-_PIPES = ("tensor_active", "fp64_active", "fp32_active", "fp16_active")
 #: A figure needs readings for this share of the recorded time.
 _LEAST_MEASURED = 0.5
 
@@ -23,7 +22,7 @@ def find_score(run: Run) -> Score | None:
 
 def find_figures(run: Run, steady: bool) -> Figures:
     scope, basis = _Scope(run, steady), run.shape.basis or ""
-    pipes = [value for name in _PIPES if (value := scope.activity(name)) is not None]
+    pipes = [value for name in PIPES if (value := scope.activity(name)) is not None]
     joules = [gpu.energy.steady_j if steady else gpu.energy.joules for gpu in run.gpus if gpu.energy]
     loads: dict[str, list[float]] = {node: [0.0] * number for node, number in run.allocation.unseen.items()}
     for gpu in run.gpus:
@@ -35,10 +34,10 @@ def find_figures(run: Run, steady: bool) -> Figures:
         score=scope.activity(basis, 0.0) if run.gpus or not run.score else run.score.value,
         mfu_estimate=scope.activity(MFU),
         activity={
-            name: value for name in ("gpu_util", *_PIPES, "dram_active") if (value := scope.activity(name)) is not None
+            name: value for name in ("gpu_util", *PIPES, "dram_active") if (value := scope.activity(name)) is not None
         },
         pipes=sum(pipes) if pipes else None,
-        has_all_pipes=len(pipes) == len(_PIPES),
+        has_all_pipes=len(pipes) == len(PIPES),
         gpu_balance=_balance([load for node in loads.values() for load in node]),
         node_balance=_balance([sum(node) / len(node) for node in loads.values()]),
         energy_j=sum(joules) if joules else None,

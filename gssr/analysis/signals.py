@@ -14,6 +14,7 @@ from gssr.analysis.tracks import Floats, Track
 BASES = ("sm_active", "gpu_util", "gr_active")
 #: Real work moves at least one of these; a kernel that only waits moves none.
 TRAFFIC = ("tensor_active", "dram_active", "fp32_active", "fp64_active", "mem_util")
+PIPES = ("tensor_active", "fp64_active", "fp32_active", "fp16_active")
 LINKS = ("nvlink_tx_bytes_s", "nvlink_rx_bytes_s", "pcie_tx_bytes_s", "pcie_rx_bytes_s")
 
 #: A GPU that is busy for less of a sample is idle, and for more of it never rests.
@@ -70,6 +71,10 @@ class Signals:
 
     def traffic(self) -> Floats:
         return reduce(np.fmax, (self.activity(name) for name in TRAFFIC))
+
+    def pipes(self) -> Floats:
+        """Arithmetic, of which waiting and collectives have next to none."""
+        return reduce(np.fmax, (self.activity(name) for name in PIPES))
 
     def link(self) -> Floats:
         """Bytes per second exchanged with other GPUs. Input flows one way over PCIe, while collectives use both."""

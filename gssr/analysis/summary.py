@@ -94,6 +94,7 @@ def _origin(files: RunFiles) -> Origin:
         notes=tuple(dict.fromkeys(note for origin in origins for note in origin.notes)),
         dated=all(origin.dated for origin in origins),
         cut_before=any(origin.cut_before for origin in origins),
+        whole_node=files.by_node,
         cut_after=any(origin.cut_after for origin in origins),
     )
 

@@ -19,6 +19,7 @@ _FALSE_ZERO = 0.002
 #: A collective shows as a cell with less than this share of the top SM activity, and this many times the link traffic.
 _THIN, _LINK_RISE = 0.5, 2.0
 _LEAST_UNUSED_CELLS = 4
+_STALL_S, _MOST_DIPS = 0.95, 8
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,11 @@ class Running:
     busy: Floats
     work: Floats
     dipped: Floats
+    #: Likewise, that of the busiest arithmetic pipe.
+    pipes: Floats
     dips: int
+    #: The starts and lengths of the few longest, if they last a second and several samples.
+    longest_dips: list[tuple[float, float]]
     #: How busy it is between dips.
     plateau: float
     #: Work per busy time while no GPU idles; NaN if that is too rare.
@@ -65,6 +70,9 @@ def find_use(signals: Signals, shape: Shape) -> tuple[Use, Mask]:
         return Use(), cells < 0
     hung_from = shape.hang.start if shape.hang else len(work)
     start, stop = working_span(work[:hung_from])
+    if start == stop and not shape.hang:
+        # Work that never lasts is no late start: it is judged over the job's steady state.
+        start, stop = (shape.start, shape.stop) if shape.steady else (0, len(work))
     paused = shape.paused & (cells >= start)
     episodes = {
         "startup": cells < start,
@@ -89,20 +97,28 @@ def find_use(signals: Signals, shape: Shape) -> tuple[Use, Mask]:
     return Use(False, lost, start * step_s, stop * step_s, busy_in, running), clean
 
 
+def _quantile(values: Floats, share: float) -> float:
+    """Reorders the values."""
+    values.partition(place := round(share * (len(values) - 1)))
+    return float(values[place])
+
+
 def _running(signals: Signals, work: Floats, clean: Mask, shape: Shape, running_s: float) -> Running | None:
-    grid, busy, link = shape.grid, signals.busy, signals.link()
+    grid, busy, link, pipes = shape.grid, signals.busy, signals.link(), signals.pipes()
     false_zeros = clean & (work < _FALSE_ZERO) & (busy >= FULL) & ~widened(busy < FULL / 2)
     knows_busy = (clean & ~np.isnan(busy)).sum() >= clean.sum() / 2
     share_false = float(false_zeros.sum() / clean.sum())
     if not (clean := clean & ~false_zeros & ~(np.isnan(busy) & knows_busy)).any():
         return None
-    top_work = np.percentile(work[clean], 95)
-    top_busy = np.percentile(busy[clean], 95) if knows_busy else np.nan
+    top_work, top_busy = _quantile(work[clean], 0.95), _quantile(busy[clean], 0.95) if knows_busy else np.nan
     dipped = clean & (busy < min(_DIP * top_busy, top_busy - _LEAST_DROP)) & (work < _DIP * top_work)
     between, calm = clean & ~dipped, clean & shape.calm & (busy >= FULL)
-    plateau = float(np.median(busy[between])) if between.any() else np.nan
+    plateau = _quantile(busy[between], 0.5) if between.any() else np.nan
     thin = clean & (busy >= FULL) & (work < _THIN * top_work)
     collective = mean_of(link[thin]) > _LINK_RISE * mean_of(link[clean & (work > (1 + _THIN) / 2 * top_work)])
+    starts, stops = runs_of(dipped)
+    lengths, least_s = (stops - starts) * grid.step_s, max(_STALL_S, 1.9 * grid.step_s)
+    longest = np.argsort(-lengths, kind="stable")[:_MOST_DIPS]
     # The clean cells stand for the margins too.
     scale = running_s / (clean.sum() * grid.step_s)
 
@@ -114,7 +130,9 @@ def _running(signals: Signals, work: Floats, clean: Mask, shape: Shape, running_
         busy=seconds(busy if knows_busy else np.nan, clean),
         work=seconds(work, clean),
         dipped=seconds(1 - busy / max(plateau, 1e-3), dipped),
-        dips=len(runs_of(dipped)[0]),
+        pipes=seconds(np.where(np.isnan(pipes), mean_of(pipes[clean]), pipes), clean),
+        dips=len(lengths),
+        longest_dips=[(float(starts[n] * grid.step_s), float(lengths[n])) for n in longest if lengths[n] >= least_s],
         plateau=plateau,
         calm_density=float(work[calm].sum() / busy[calm].sum()) if calm.sum() >= max(5, clean.sum() / 50) else np.nan,
         exposed=float(thin.sum() / clean.sum()) if collective else 0.0,

@@ -64,6 +64,21 @@ class Mig:
 
 
 @dataclass(frozen=True)
+class Stall:
+    start_s: float
+    duration_s: float
+
+
+@dataclass(frozen=True)
+class Stalls:
+    """Dips in a GPU's steady running."""
+
+    count: int
+    total_s: float
+    longest: list[Stall]
+
+
+@dataclass(frozen=True)
 class Gpu:
     host: str | None
     index: int
@@ -77,6 +92,7 @@ class Gpu:
     energy_j: float | None
     energy_basis: str | None
     mean: dict[str, float | None]
+    stalls: Stalls | None = field(repr=False)
     #: The share of the time with each cause of throttling.
     throttled: dict[str, float | None]
 

@@ -1,6 +1,5 @@
 """The words that the dashboard and the pages share."""
 
-
 from gssr.analysis.wording import as_ranges, count, duration, listing, ranks
 from gssr.live.feed import State
 from gssr.live.now import RunNow

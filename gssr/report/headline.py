@@ -48,7 +48,8 @@ def identity(run: Run) -> str:
     if place.restart:
         parts.append(f"restart {place.restart}")
     found = len(run.paths)
-    parts.append(count(found, "rank") if found == run.ranks_expected else f"{found} of {run.ranks_expected} ranks")
+    if not run.origin.whole_node:
+        parts.append(count(found, "rank") if found == run.ranks_expected else f"{found} of {run.ranks_expected} ranks")
     parts.append(count(len(run.nodes), "node"))
     parts += [f"{started(run):%Y-%m-%d %H:%M:%S} UTC"] * run.origin.dated
     return ", ".join(parts)

@@ -6,6 +6,7 @@ from typing import Any
 
 from gssr.analysis.finding import Finding, PostMortem
 from gssr.analysis.result import Analysis, Figures, GpuSummary, Run
+from gssr.analysis.use import Running
 from gssr.analysis.workload.frames import Frame
 from gssr.analysis.workload.result import NotFinite, Phase, Value, Workload
 from gssr.metrics import GPU_METRICS, HOST_METRICS, THROTTLE_BITS
@@ -156,7 +157,18 @@ def _gpu(gpu: GpuSummary) -> dict[str, Any]:
         "energy_j": _number(gpu.energy.joules, 10) if gpu.energy else None,
         "energy_basis": gpu.energy.basis if gpu.energy else None,
         "mean": _known({name: gpu.series[name].mean for name in GPU_METRICS if name in gpu.series}),
+        "stalls": _stalls(gpu.use.running) if gpu.use.running and gpu.use.running.plateau > 0 else None,
         "throttled": _known({cause: gpu.series[cause].mean for cause in THROTTLE_BITS if cause in gpu.series}),
+    }
+
+
+def _stalls(running: Running) -> dict[str, Any]:
+    return {
+        "count": running.dips,
+        "total_s": _number(running.dipped.sum()),
+        "longest": [
+            {"start_s": _number(start, 10), "duration_s": _number(length)} for start, length in running.longest_dips
+        ],
     }
 
 

@@ -91,3 +91,9 @@ def test_any_samples_give_a_ledger_that_sums_to_one(tmp_path, seed):
         assert sum(run["ledger"].values()) == pytest.approx(1) and min(run["ledger"].values()) >= 0
         losses = [finding["lost_gpu_hours"] or 0 for finding in run["findings"]]
         assert losses == sorted(losses, reverse=True) and sum(losses) <= run["gpu_hours"] * 1.0001
+
+
+def test_work_that_never_lasts_is_no_late_start(tmp_path):
+    blips = {"gpu_util": lambda times: 0.9 * (times % 12 == 6)}
+    write_rank(tmp_path, {0: {"gpu_util": 0.95}, 1: blips}, 200)
+    assert [finding["kind"] for finding in summary(tmp_path)["findings"]] == ["input_stall"]

@@ -183,3 +183,12 @@ def test_a_last_checkpoint_is_told_from_what_follows_it(sharded, after, kind):
 def test_collectives_over_pcie_before_a_pause_are_no_checkpoint():
     job = Job(gpus=2, step_s=7, link="pcie", link_bytes_s=2e10, exchange=0.02, slowdown=Slowdown(0.45, 0.3))
     assert [each.kind for each in diagnosis(replace(job, recorder=Recorder(2.0))).findings] == ["slowdown"]
+
+
+@pytest.mark.parametrize("second", [{"slow": Slow((3,), work=1.5)}, {"slowdown": Slowdown(0.8, spent="network")}])
+def test_waiting_is_told_from_thin_kernels_by_the_pipes(second):
+    run, truth = jobs.diagnose(Job(gpus=6, launch_gaps=0.55, kernel_size=0.25, link_bytes_s=1e10, **second))
+    kinds = ("launch_bound", "straggler" if "slow" in second else "slowdown")
+    assert {each.kind: each.share for each in run.diagnosis.findings} == {
+        kind: pytest.approx(truth[kind], abs=jobs.TOLERANCE) for kind in kinds
+    }

@@ -157,6 +157,8 @@ class Mark:
     top_is_right: bool
     #: The largest error in the share of a cause that was put in.
     error: float
+    #: That of the largest cause.
+    top_error: float
     #: None if no straggler was both put in and found.
     names_the_slow: bool | None
 
@@ -173,6 +175,7 @@ def mark_faulty(seed, most_gpus=256):
         ledger,
         top in truth and truth[top] >= max(truth.values()) - TIE,
         max(abs(ledger.get(kind, 0.0) - share) for kind, share in truth.items()),
+        abs(ledger.get(largest := max(truth, key=truth.get), 0.0) - truth[largest]),
         named == sorted(job.used[rank] for rank in job.slow.ranks) if job.slow and named is not None else None,
     )
 

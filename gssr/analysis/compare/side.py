@@ -8,9 +8,10 @@ import numpy as np
 from gssr.analysis.compare.bootstrap import Estimate, errors_of
 from gssr.analysis.gather import MFU
 from gssr.analysis.result import Figures, Run
-from gssr.analysis.runs import RunFiles
+from gssr.analysis.runs import Node, RunFiles
 from gssr.analysis.tracks import Floats
-from gssr.store.schema import Span
+from gssr.analysis.workload.logged import step_lengths
+from gssr.analysis.workload.workers import workers_in
 
 #: First steps that take this many times the median are warm-up, up to this share of all.
 _WARM_UP, _MOST_WARM_UP = 1.5, 0.1
@@ -97,13 +98,10 @@ class Side:
 
 
 def _steps_of(files: RunFiles) -> tuple[Floats, Floats]:
-    """Workers move in lockstep, so one speaks for all: of the lowest rank with steps, the process with the most."""
-    for file in files.files:
-        (rows,) = file.read("spans")
-        rows = rows[(rows["kind"] == Span.STEP.value) & (rows["duration_s"] > 0) & np.isfinite(rows["duration_s"])]
-        if len(rows):
-            pids, counts = np.unique(rows["pid"], return_counts=True)
-            rows = rows[rows["pid"] == pids[counts.argmax()]]
-            rows = rows[np.argsort(rows["time"])]
-            return rows["time"] + (file.start - files.start), rows["duration_s"].astype(float)
+    """Workers move in lockstep, so one speaks for all: the lowest rank with steps."""
+    for file, rank in files.rank_of.items():
+        for worker in workers_in(file, Node({file: rank}, files.start)):
+            ends, lengths = step_lengths(worker)
+            if (known := (lengths > 0) & np.isfinite(lengths)).any():
+                return ends[known], lengths[known]
     return np.empty(0), np.empty(0)

@@ -14,9 +14,10 @@ FULL_DENSITY = 0.9
 #: Kernels that keep less of the SMs active than this are thin.
 THIN_DENSITY = 0.65
 #: The share of its time that even a sound job on several GPUs spends in collectives.
-_IN_COLLECTIVES = 0.04
+IN_COLLECTIVES = 0.04
 #: A GPU this close to the median is judged as the median is, so that noise does not split one cause in two.
 _ALIKE = 0.06
+_LOW_WORK, _LEAST_PIPES = 0.35, 0.02
 #: A GPU is named for a loss if it has this share of the largest.
 _NAMED = 0.25
 
@@ -33,9 +34,9 @@ class Books:
         #: A row's GPU, by its position in the run.
         self.positions = [position for position, gpu in enumerate(run.gpus) if gpu.use.running]
         self.running = [gpu.use.running for gpu in run.gpus if gpu.use.running]
-        self.time, self.busy, self.work, self.dipped = (
+        self.time, self.busy, self.work, self.dipped, self.pipes = (
             np.array([getattr(each, name) for each in self.running]).reshape(-1, len(run.edges) - 1)
-            for name in ("time", "busy", "work", "dipped")
+            for name in ("time", "busy", "work", "dipped", "pipes")
         )
 
     def charge(self, kind: str, seconds: float) -> None:
@@ -61,9 +62,17 @@ class Books:
         """SM activity while a kernel runs."""
         return _ratio(self.work, self.busy)
 
+    def pipes_tell_more(self) -> bool:
+        """Where kernels are thin, waiting keeps as many SMs active as work does, and only the pipes tell them apart."""
+        thin = self.work.sum() < THIN_DENSITY * self.busy.sum() and self.work.sum() < _LOW_WORK * self.time.sum()
+        return bool(thin and self.pipes.sum() > _LEAST_PIPES * self.time.sum())
+
+    def pipes_share(self) -> Floats:
+        return _ratio(self.pipes, self.time)
+
     def needed(self) -> Floats:
         """The busy time that the same work would take with kernels that fill the GPU."""
-        return np.asarray(self.work / FULL_DENSITY + self.time * _IN_COLLECTIVES * (len(self.positions) > 1))
+        return np.asarray(self.work / FULL_DENSITY + self.time * IN_COLLECTIVES * (len(self.positions) > 1))
 
     def each(self, name: str) -> Floats:
         """A figure of each row's `Running`."""

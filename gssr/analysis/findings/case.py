@@ -88,7 +88,8 @@ class Case:
     def full_name(self, position: int) -> str:
         gpu = self.run.gpus[position]
         name = f"GPU {gpu.device.index}" + when(gpu.device.mig_parent, f" MIG {gpu.device.mig_instance}")
-        return name + when(gpu.host, f" on {gpu.host}") + (f" (rank {gpu.rank})" if gpu.rank is not None else "")
+        rank = when(gpu.rank is not None and not self.run.origin.whole_node, f" (rank {gpu.rank})")
+        return name + when(gpu.host, f" on {gpu.host}") + rank
 
     def activity(self, gpus: list[int]) -> list[Line]:
         names = ["sm_active", "gpu_util" if self.has("gpu_util") else "gr_active"]

@@ -36,6 +36,9 @@ def find(case: Case) -> Finding | None:
     # Dips vouch for little more idle time than their own.
     scale = np.where(even, 1.0, np.minimum(1.0, 1.5 * dipped * total / np.maximum(idle.sum(axis=1), 1e-9)))
     idle, spin = idle * (scale * rows)[:, None], spin_for_input(case, starved, bool(rows.any()))
+    # Rare stalls make no finding, but they belong in the ledger.
+    rare = ~rows & np.array([bool(running.longest_dips) for running in books.running])
+    idle = np.where(rare[:, None], books.dipped, idle)
     taken = books.take("input_stall", np.nan_to_num(idle) + spin, spin)
     if not (gpus := books.gpus_of(taken)):
         return None

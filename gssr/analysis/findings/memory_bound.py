@@ -5,18 +5,18 @@ import numpy as np
 from gssr.analysis.finding import Finding, Line, Proof
 from gssr.analysis.findings.books import THIN_DENSITY
 from gssr.analysis.findings.case import Case
+from gssr.analysis.signals import PIPES
 from gssr.analysis.wording import percent
 
 #: Per unit of SM activity: DRAM activity is high from the first, and the pipes together are low under the second.
 _HIGH_DRAM, _LOW_PIPES = 0.6, 0.3
-_PIPES = ("tensor_active", "fp64_active", "fp32_active", "fp16_active")
 
 
 def find(case: Case) -> Finding | None:
     case.need_sm()
     case.need("DRAM and tensor counters", "dram_active", "tensor_active")
     sm, dram = case.running("sm_active"), case.running("dram_active")
-    pipes = np.nansum([case.running(name) for name in _PIPES], axis=0)
+    pipes = np.nansum([case.running(name) for name in PIPES], axis=0)
     dense = np.fmax(case.books.density(), sm) >= THIN_DENSITY
     if not (gpus := case.books.gpus(rows := dense & (dram >= _HIGH_DRAM * sm) & (pipes < _LOW_PIPES * sm))):
         return None

@@ -34,3 +34,13 @@ def lasting(difference: Floats) -> bool:
     # From the steps between blocks, so that a difference that sets in midway does not count as its own noise.
     noise = np.sqrt(np.mean(np.diff(blocks) ** 2) / 2)
     return bool(blocks.mean() > _SIGMAS * noise / np.sqrt(len(blocks)))
+
+
+def unwavering(difference: Floats) -> bool:
+    """Whether a difference by bin, once it has set in, holds in nearly every part of the run."""
+    known = difference[~np.isnan(difference)]
+    later = known[len(known) // 3 :]
+    if len(later) < _BLOCKS:
+        return False
+    blocks = np.array([block.mean() for block in np.array_split(later, _BLOCKS // 2)])
+    return bool(np.sort(blocks)[1] > blocks.mean() / 2)

@@ -14,7 +14,7 @@ from gssr.metrics import GPU_METRICS, HOST_METRICS
 
 _BLOCKS, _LEAST_BLOCKS = 40, 10
 #: Work must end this much lower, by this many standard errors, with this share of the run on either side.
-_LEAST_DROP, _SIGMAS, _LEAST_SIDE = 0.1, 6.0, 0.12
+_LEAST_DROP, _SIGMAS, _LEAST_SIDE = 0.1, 5.0, 0.12
 #: If dips explain this share of the fall, it came as stalls.
 _BY_DIPS = 0.6
 #: What may have changed with it, and by what share it must have.
@@ -34,7 +34,9 @@ class _Fall(NamedTuple):
 def find(case: Case) -> Finding | None:
     case.need_activity()
     books, run = case.books, case.run
-    if (fall := _fit(books.work.sum(axis=0), books.time.sum(axis=0))) is None:
+    by_pipes = books.pipes_tell_more()
+    done = books.pipes if by_pipes else books.work
+    if (fall := _fit(done.sum(axis=0), books.time.sum(axis=0))) is None:
         return None
     after = np.arange(books.time.shape[1]) >= fall.onset
 
@@ -43,9 +45,12 @@ def find(case: Case) -> Finding | None:
         return np.asarray(above[:, ~after].sum(axis=1) / np.where(total > 0, total, np.nan))[:, None]
 
     # What the same work would have taken at the earlier pace.
-    pace = before(books.work, books.time)
-    needed = books.work / np.where(pace > 0, pace, np.nan)
-    time, busy = (books.time - needed) * after, (books.busy - needed * before(books.busy, books.time)) * after
+    pace = before(done, books.time)
+    needed = done / np.where(pace > 0, pace, np.nan)
+    # The SM activity of the added waiting is already in the score.
+    spinning = books.work - needed * before(books.work, books.time)
+    time = (books.time - needed - spinning) * after
+    busy = (books.busy - needed * before(books.busy, books.time) - spinning) * after
     dips = np.nansum((books.dipped - needed * before(books.dipped, books.time)) * after)
     by_dips = bool(dips > _BY_DIPS * np.nansum(time))
     books.dipped = np.where(after, np.nan_to_num(needed * before(books.dipped, books.time)), books.dipped)
@@ -53,7 +58,8 @@ def find(case: Case) -> Finding | None:
     onset_s = float(run.edges[fall.onset])
     changes = _changes(case, gpus, fall.onset)
     how = f"slid from {duration(onset_s)} on" if fall.gradual else f"fell at {duration(onset_s)}"
-    evidence = sentence(f"{case.basis_title} {how}, from {percent(fall.before)} to {percent(fall.at_end)}")
+    what = "arithmetic" if by_pipes else case.basis_title
+    evidence = sentence(f"{what} {how}, from {percent(fall.before)} to {percent(fall.at_end)}")
     evidence += when(by_dips, " The GPUs began to stall, as when input runs short.")
     evidence += (
         f" With it, {'; '.join(text for _, text in changes[:3])}."

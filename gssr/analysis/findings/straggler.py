@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gssr.analysis.finding import Finding, Line, Proof
-from gssr.analysis.findings.books import FULL_DENSITY, THIN_DENSITY
+from gssr.analysis.findings.books import FULL_DENSITY, IN_COLLECTIVES, THIN_DENSITY
 from gssr.analysis.findings.case import Case
 from gssr.analysis.findings.host import Host
 from gssr.analysis.findings.links import SILENT_BYTES_S, links_busy
-from gssr.analysis.findings.outliers import high_outliers, lasting, share_by_bin
+from gssr.analysis.findings.outliers import high_outliers, lasting, share_by_bin, unwavering
 from gssr.analysis.findings.straggler_cause import Cause, slow_gpu_cause, slow_host_cause
 from gssr.analysis.samples import Mask
+from gssr.analysis.signals import PIPES
 from gssr.analysis.stretches import mean_of
 from gssr.analysis.tracks import Floats
 from gssr.analysis.wording import percent, sentence
@@ -24,6 +25,8 @@ _UNEVEN = 0.8
 #: A GPU that spins is at least as busy as the one that it waits for, give or take this.
 _BUSY_TOLERANCE = 0.1
 _NEVER_IDLE = 0.97
+#: A rank that idles this many times as much as starved ones has a cause of its own.
+_FAR_BEHIND = 5.0
 
 
 class _Found(NamedTuple):
@@ -41,10 +44,11 @@ def find(case: Case) -> Finding | None:
     case.need_utilisation()
     # Utilisation alone shows a slow host, but a slow GPU is as busy as those that wait for it.
     known = ~np.isnan(books.busy_share())
-    by_host = _slow_host(case, known) if known.sum() > 1 else None
+    by_pipes = _slow_among_thin(case, known) if known.sum() > 1 and books.pipes_tell_more() else None
+    by_host = _slow_host(case, known) if known.sum() > 1 and not by_pipes else None
     if by_host is None:
         case.need_sm()
-    if (found := by_host or (_slow_gpu(case, known) if known.sum() > 1 else None)) is None:
+    if (found := by_pipes or by_host or (_slow_gpu(case, known) if known.sum() > 1 else None)) is None:
         return None
     slow, others = books.gpus(found.slow), books.gpus(found.waiting)
     work, busy = books.work_share(), books.busy_share()
@@ -53,6 +57,12 @@ def find(case: Case) -> Finding | None:
     if by_host:
         evidence = f"{_they(slow)} busy {percent(mean_of(busy[found.slow]))} of the time, and the others {others_busy}"
         evidence += ", though they did no more work." if case.basis == "sm_active" else "; they probably spun."
+    elif by_pipes:
+        pipes = [percent(mean_of(books.pipes_share()[rows])) for rows in (found.slow, found.waiting)]
+        evidence = (
+            f"{_they(slow)} doing arithmetic {pipes[0]} of the time, and the others {pipes[1]} with "
+            f"{others_busy} utilisation: they spun."
+        )
     else:
         evidence = (
             f"{_they(slow)} at {percent(mean_of(work[found.slow]))} SM activity, and the others at "
@@ -62,6 +72,7 @@ def find(case: Case) -> Finding | None:
     if mean_of(books.each("link_bytes_s")) < SILENT_BYTES_S:
         evidence += " The links were silent; if these GPUs run separate tasks, none waited."
     shown = "gpu_util" if by_host and case.has("gpu_util") else "gr_active" if by_host else "sm_active"
+    shown = max(PIPES, key=lambda name: np.nan_to_num(case.mean(name, slow))) if by_pipes else shown
     lines = [Line("slow", shown, slow), Line("others", shown, others)]
     reading = (
         "The slow one idles while the others spin." if by_host else "The highest line is the slow one: it never waits."
@@ -99,16 +110,18 @@ def _slow_host(case: Case, known: Mask) -> _Found | None:
         return None
     waiting = known & ~slow
     wait = float(np.median(busy[waiting]) - busy[slow].mean())
-    if np.median(busy[waiting]) < _NEVER_IDLE and Host.of(case, books.gpus(waiting)).loader_is_full:
-        # All ranks are short of input, and this one is merely the last to get it.
-        return None
+    gap = share_by_bin(books.busy, books.time, waiting) - share_by_bin(books.busy, books.time, slow)
+    if (others_idle := 1 - np.median(busy[waiting])) > 1 - _NEVER_IDLE:
+        # If all ranks are short of input, one is the last to get it, and which one drifts.
+        starved = Host.of(case, books.gpus(waiting)).loader_is_full and wait < _FAR_BEHIND * others_idle
+        if starved or not unwavering(gap):
+            return None
     if case.basis == "sm_active":
         # Others that also do more work are not waiting for it.
         if np.median(work[waiting]) - work[slow].mean() > 0.5 * wait * books.density()[slow].mean():
             return None
     elif not (links_busy(case)[waiting].all() and busy[waiting].min() >= 0.9):
         return None
-    gap = share_by_bin(books.busy, books.time, waiting) - share_by_bin(books.busy, books.time, slow)
     if wait < _least_wait(slow, known) * np.median(busy[waiting]) or not lasting(gap):
         return None
     time = books.time * gap * known[:, None]
@@ -133,4 +146,24 @@ def _slow_gpu(case: Case, known: Mask) -> _Found | None:
     # If the slow GPU communicates too, its kernels are denser than its mean shows.
     density = FULL_DENSITY if density < THIN_DENSITY and links_busy(case)[slow].all() else density
     time = (books.time * pace - books.work) / density * waiting[:, None]
+    return _Found(slow, waiting, time, time)
+
+
+def _slow_among_thin(case: Case, known: Mask) -> _Found | None:
+    books, slow = case.books, np.zeros(len(known), bool)
+    busy, pipes = books.busy_share(), books.pipes_share()
+    slow[known] = high_outliers(pipes[known], _LEAST_WAIT * pipes[known].max())
+    waiting, pace = known & ~slow, share_by_bin(books.pipes, books.time, slow)
+    if not slow.any() or busy[waiting].min() < busy[slow].mean() - _BUSY_TOLERANCE:
+        return None
+    lead = pace - share_by_bin(books.pipes, books.time, waiting)
+    if 1 - np.median(pipes[waiting]) / pipes[slow].mean() < _least_wait(slow, known) or not lasting(lead):
+        return None
+    # The slow one's SM activity is all work, and its time too, but for stalls and collectives.
+    computing = 1 - books.dipped[slow].sum() / books.time[slow].sum() - IN_COLLECTIVES
+    if links_busy(case)[slow].all():
+        computing = books.work_share()[slow].mean() / FULL_DENSITY
+    missing = (books.time * pace - books.pipes) / pipes[slow].mean()
+    spinning = books.work - books.pipes * (books.work_share()[slow].mean() / pipes[slow].mean())
+    time = (missing * computing - spinning) * waiting[:, None]
     return _Found(slow, waiting, time, time)

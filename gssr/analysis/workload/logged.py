@@ -25,14 +25,18 @@ def first_not_finite(rows: Rows, rank: int) -> NotFinite | None:
     return None
 
 
-def steps_of(worker: Worker, logged: Rows | None, edges: Floats) -> Steps | None:
-    """`logged` are its `step_time` values, which win: they can leave out the wait for other ranks."""
+def step_lengths(worker: Worker) -> tuple[Floats, Floats]:
+    """With their ends. A logged `step_time` wins over marks, as it can leave out the wait for other ranks."""
+    if (logged := worker.logged.get("step_time")) is not None:
+        return logged["time"], logged["value"]
     marks = worker.leading(Span.STEP)
-    if logged is not None:
-        ends, lengths = logged["time"], logged["value"]
-    elif len(marks):
-        ends, lengths = marks["time"], marks["duration_s"]
-    else:
+    order = np.argsort(marks["time"], kind="stable")
+    return marks["time"][order], marks["duration_s"][order]
+
+
+def steps_of(worker: Worker, edges: Floats) -> Steps | None:
+    (ends, lengths), marks = step_lengths(worker), worker.leading(Span.STEP)
+    if not len(ends):
         return None
     known = np.isfinite(lengths) & (lengths >= 0)
     median, high = np.percentile(lengths[known], [50, 95]) if known.any() else (math.nan, math.nan)

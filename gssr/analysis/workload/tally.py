@@ -67,13 +67,13 @@ def _gpus_of(worker: Worker, gpus: list[GpuSummary]) -> list[str]:
 
 
 def _of_worker(worker: Worker, meter: Meter, episodes: Episodes, shape: Shape) -> Tally:
-    rank, logged, edges = worker.rank, worker.by_text(worker.values), shape.grid.edges
+    rank, logged, edges = worker.rank, worker.logged, shape.grid.edges
     tally = Tally(
         values={name: value_of(rows, rank, edges) for name, rows in logged.items()},
         not_finite={name: first for name, rows in logged.items() if (first := first_not_finite(rows, rank))},
         phases=phases_of(worker, meter, episodes),
     )
-    if steps := steps_of(worker, logged.get("step_time"), edges):
+    if steps := steps_of(worker, edges):
         tally.steps[rank] = steps
     if len(waits := worker.leading(Span.LOADER)):
         tally.loader_s[rank] = float(waits["duration_s"].sum())

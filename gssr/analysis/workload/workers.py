@@ -38,6 +38,10 @@ class Worker:
         joined = ((words, np.concatenate(parts)) for words, parts in found.items() if words)
         return {words: part[np.argsort(part["time"], kind="stable")] for words, part in joined}
 
+    @cached_property
+    def logged(self) -> dict[str, Rows]:
+        return self.by_text(self.values)
+
     def of_kind(self, *kinds: Span) -> Rows:
         rows: Rows = self.spans[np.isin(self.spans["kind"], [kind.value for kind in kinds])]
         return rows

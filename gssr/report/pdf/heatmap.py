@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from reportlab.platypus import Flowable
 
 from gssr.analysis.result import Run
+from gssr.analysis.signals import BASES
+from gssr.analysis.stalls import Stall, hidden_stalls
 from gssr.analysis.tracks import Floats
 from gssr.analysis.units import scale_for
 from gssr.metrics import GPU_METRICS
@@ -31,6 +33,7 @@ READINGS = {
 }
 #: More GPUs than this share rows, since a row would be thinner than a pixel.
 _MOST_ROWS = 400
+_MOST_STALLS = 100
 _TOP, _BOTTOM, _SIDE, _SPACE, _ABOVE = 20.0, 24.0, 56.0, 7.0, 30.0
 _LABEL_PITCH = 8.5
 
@@ -58,9 +61,15 @@ def heatmap(run: Run, name: str, row_height: float = 11.0, tallest: float = 124.
         words.append("Grey: no reading.")
     if cells.idle.any():
         words.append("Peach: allocated, with no rank on it.")
+    if _stalls(run, name):
+        words.append("Red: a stall too short to darken its cell.")
     if cells.gpus_per_row > 1:
         words.append(f"A row is the mean of {cells.gpus_per_row} GPUs.")
     return [plot, style.caption(" ".join(words))]
+
+
+def _stalls(run: Run, name: str) -> list[Stall]:
+    return hidden_stalls(run)[:_MOST_STALLS] if name in BASES else []
 
 
 def _cells(run: Run, name: str) -> _Cells:
@@ -108,7 +117,11 @@ def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) ->
     colours = matplotlib.colormaps[style.COLOUR_MAP](np.nan_to_num(cells.values) * factor / top)
     colours[np.isnan(cells.values)] = to_rgba(style.GAP)
     colours[cells.idle] = to_rgba(style.IDLE)
-    main.imshow(colours, extent=(0, edges[-1], rows, 0), aspect="auto", interpolation="nearest")
+    main.imshow(colours, extent=(0, edges[-1], rows, 0), aspect="auto", interpolation="none")
+    if stalls := _stalls(run, name):
+        times = [stall.start_s * edges[-1] / run.edges[-1] for stall in stalls]
+        places = [stall.gpu // cells.gpus_per_row + 0.5 for stall in stalls]
+        main.plot(times, places, "o", color=style.RED, markersize=3.5, markeredgecolor="white", markeredgewidth=0.5)
     # A power of two keeps the labels on the same GPU of each node.
     labelled = range(0, rows, 2 ** max(0, math.ceil(math.log2(rows * _LABEL_PITCH / height))))
     main.set_yticks([row + 0.5 for row in labelled], [labels[row] for row in labelled])
@@ -134,7 +147,9 @@ def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) ->
     beside.set_xlabel(f"GPU's mean ({unit})", labelpad=2, size=6.5)
 
     key = add_axes(figure, left + width + _SPACE, _BOTTOM + height + _SPACE + 14, _SIDE, 7)
-    key.imshow(np.linspace(0, 1, 64)[None], style.COLOUR_MAP, extent=(0, top, 0, 1), aspect="auto")
+    key.imshow(
+        np.linspace(0, 1, 64)[None], style.COLOUR_MAP, extent=(0, top, 0, 1), aspect="auto", interpolation="none"
+    )
     key.set(yticks=[])
     key.spines[:].set_visible(False)
     label_ticks(key.xaxis, ticks)

@@ -4,6 +4,7 @@ import io
 from functools import partial
 from typing import Any
 
+from reportlab import rl_config
 from reportlab.platypus import BaseDocTemplate, CondPageBreak, Flowable, Frame, PageTemplate
 
 from gssr import __version__
@@ -34,6 +35,7 @@ def section(name: str, parts: list[Flowable], room: float) -> list[Flowable]:
 def build(story: list[Flowable], title: str, subject: str, simulated: bool) -> tuple[bytes, int]:
     """The PDF, and its number of pages."""
     output = io.BytesIO()
+    rl_config.useA85 = 0  # it would spell binary data in letters, slowly and a quarter larger
     style.font(style.REGULAR)
     style.font(style.BOLD)
     document = BaseDocTemplate(

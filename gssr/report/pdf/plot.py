@@ -16,8 +16,8 @@ from reportlab.platypus import Flowable
 
 from gssr.report.pdf import style
 
-#: Pixels per point in heatmaps.
-_MAGNIFICATION = 3.0
+#: Some viewers blur an image as they enlarge it, so a heatmap's cells are repeated up to this many.
+_LEAST_PIXELS = 400
 _CAPS = {"butt": 0, "round": 1, "projecting": 2}
 
 
@@ -51,8 +51,8 @@ class _Renderer(RendererBase):
     def flipy(self) -> bool:
         return False
 
-    def get_image_magnification(self) -> float:
-        return _MAGNIFICATION
+    def option_scale_image(self) -> bool:
+        return True
 
     def option_image_nocomposite(self) -> bool:
         return True
@@ -83,10 +83,13 @@ class _Renderer(RendererBase):
         canvas.restoreState()
 
     def draw_image(self, gc: Any, x: float, y: float, im: Any, transform: Any = None) -> None:
-        height, width = im.shape[:2]
+        pixels = im[::-1, :, :3]
+        for axis in (0, 1):
+            pixels = pixels.repeat(-(-_LEAST_PIXELS // pixels.shape[axis]), axis)
         self._begin(gc)
-        image = ImageReader(Image.fromarray(im[::-1, :, :3].copy()))
-        self._canvas.drawImage(image, x, y, width / _MAGNIFICATION, height / _MAGNIFICATION)
+        self._canvas.translate(x, y)
+        self._canvas.transform(*map(float, transform.frozen().to_values()))
+        self._canvas.drawImage(ImageReader(Image.fromarray(pixels)), 0, 0, 1, 1)
         self._canvas.restoreState()
 
     def draw_path(self, gc: Any, path: Any, transform: Any, rgbFace: Any = None) -> None:

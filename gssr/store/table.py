@@ -1,0 +1,56 @@
+"""One table of an open run file. h5py's own objects would cost more than the reading, as they rebuild its type."""
+
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+from h5py import h5d, h5l, h5o, h5s, h5t
+
+from gssr.store.recording import Rows
+from gssr.store.schema import TABLES
+
+#: A failed write can leave this much declared and not stored.
+_UNSTORED_BYTES = 16 << 20
+_MAX_COMPRESSION_RATIO = 100
+
+
+@cache
+def dtype_of(name: str) -> "np.dtype[Any]":
+    """As this version writes it."""
+    return np.dtype([(column.name, column.dtype) for column in TABLES[name]]) if name in TABLES else np.dtype("u1")
+
+
+@cache
+def _usual_type(name: str) -> Any:
+    return h5t.py_create(dtype_of(name))
+
+
+class Table:
+    """Slices give the rows as they are stored. Raises ValueError if it is no plain table of a possible size."""
+
+    def __init__(self, file: Any, name: str) -> None:
+        links, key = file.id.links, name.encode()
+        if not (links.exists(key) and links.get_info(key).type == h5l.TYPE_HARD):
+            raise ValueError(f"it has no {name} table")
+        self._id = h5o.open(file.id, key)
+        layout = self._id.get_create_plist() if isinstance(self._id, h5d.DatasetID) else None
+        self._space = self._id.get_space() if layout else None
+        self.shape: Any = self._space.shape or () if self._space else ()
+        if not layout or len(self.shape) != 1 or layout.get_external_count() or layout.get_layout() == h5d.VIRTUAL:
+            raise ValueError(f"its {name} table is no table")
+        self._type = _usual_type(name) if self._id.get_type() == _usual_type(name) else None
+        self._dtype = dtype_of(name) if self._type else self._id.dtype
+        rows = max(*self.shape, *(layout.get_chunk() if layout.get_layout() == h5d.CHUNKED else (0,)))
+        if (size := rows * self._dtype.itemsize) > _UNSTORED_BYTES:
+            room = os.path.getsize(file.filename) * (_MAX_COMPRESSION_RATIO if layout.get_nfilters() else 1)
+            if size > room + _UNSTORED_BYTES:
+                raise ValueError(f"its {name} table declares {rows:,} rows, more than the file can hold")
+
+    def __getitem__(self, part: slice) -> Rows:
+        start, stop, _ = part.indices(self.shape[0])
+        rows = np.zeros(max(0, stop - start), self._dtype)
+        if len(rows) and self._space:
+            self._space.select_hyperslab((start,), rows.shape)
+            self._id.read(h5s.create_simple(rows.shape), self._space, rows, self._type)
+        return rows
