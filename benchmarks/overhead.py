@@ -29,13 +29,15 @@ from tests.support.command import GSSR, PYTHON, Shell, descendants, table, wait_
 GPUS, PROCESSES = 4, 32
 NVITOP = "nvitop==1.7.2"
 
-#: Each process wakes ten times a second and writes, so that none of its counters stands still.
+#: Each process wakes ten times a second and writes. As many as the argument says also work for 2% of the time.
 TREE = f"""
-import os, time
-for _ in range({PROCESSES - 1}):
-    if not os.fork(): break
+import os, sys, time
+number = next((number for number in range(1, {PROCESSES}) if not os.fork()), 0)
 null = os.open(os.devnull, os.O_WRONLY)
-while True: time.sleep(0.1); os.write(null, b"x")
+while True:
+    time.sleep(0.1); os.write(null, b"x")
+    until = time.process_time() + 0.002 * (number < int(sys.argv[1]))
+    while time.process_time() < until: pass
 """
 COLLECTOR = """
 import sys, time, nvitop
@@ -103,9 +105,9 @@ def delay(shell, driver):
     print(f"Exit after the job: {after:.0f} ms")
 
 
-def cpu(shell, driver, seconds=60):
+def cpu(shell, driver, busy=GPUS, seconds=60):
     peer_python = nvitop_environment()
-    process = shell.start(GSSR, "profile", PYTHON, "-c", TREE)
+    process = shell.start(GSSR, "profile", PYTHON, "-c", TREE, str(busy))
     wait_for(lambda: len(family(process)[1]) == PROCESSES and shell.files())
     job = family(process)[1]
     driver.set_each("processes", [f"{pid}:9000" for pid in job[-GPUS:]])
@@ -115,10 +117,15 @@ def cpu(shell, driver, seconds=60):
     before, began = [cpu_s([pid]) for pid in pids], time.monotonic()
     time.sleep(seconds)
     *shares, peers = ((cpu_s([pid]) - was) / (time.monotonic() - began) for pid, was in zip(pids, before, strict=True))
-    print(f"CPU: {sum(shares):.3%} of a core, {sum(shares) / peers:.2f} of {NVITOP}'s {peers:.3%}")
+    print(f"CPU with {busy} of {PROCESSES} processes busy: {sum(shares):.3%} of a core")
+    print(f"  {sum(shares) / peers:.2f} of {NVITOP}'s {peers:.3%}")
     print("  " + ", ".join(f"{name_of(pid)} {share:.3%}" for pid, share in zip(pids, shares, strict=False)))
     assert int(shell.wait(peer).stdout) > 100, "nvitop collected nothing"
     assert not np.isnan(table(shell.files()[0], "gpu")["sm_active"][-1])
+
+
+def cpu_busy(shell, driver):
+    cpu(shell, driver, busy=PROCESSES)
 
 
 def nvitop_environment():
@@ -241,7 +248,7 @@ def timing(shell, driver, seconds=100, period_s=0.1):
     print(f"  drift {drift:+.2f} ms in {seconds} s")
 
 
-PARTS = {part.__name__: part for part in (delay, cpu, footprint, memory, slowdown, size, disk, timing)}
+PARTS = {part.__name__: part for part in (delay, cpu, cpu_busy, footprint, memory, slowdown, size, disk, timing)}
 
 
 def run(parts, description):
@@ -251,7 +258,8 @@ def run(parts, description):
         parser.error(f"no such part: {', '.join(unknown)}")
     print(f"{os.cpu_count()} CPUs at a load of {os.getloadavg()[0]:.1f}; a stand-in driver with {GPUS} GPUs")
     with tempfile.TemporaryDirectory() as name:
-        standins.build(builds := Path(name))
+        whole = (*standins.BUILDS["nvml"], standins.SOURCES / "monitor_calls.c")
+        standins.build(builds := Path(name), standins.BUILDS | {"nvml": whole})
         for part in chosen:
             (folder := builds / f"part_{part}").mkdir()
             shell = Shell(folder)

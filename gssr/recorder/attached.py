@@ -21,8 +21,6 @@ from gssr.recorder.settings import Settings
 from gssr.recorder.stderr import Messages
 from gssr.store.header import Placement
 
-_TICK_S = 0.5
-
 
 def main() -> None:
     # A scheduler signals every process, and the recording is to outlast the script's handling of that.
@@ -41,7 +39,7 @@ def main() -> None:
     recording = Recording(subject, settings, contact, placement, Messages())
     _answer(variables=contact.variables())
     # The script's forked children hold the pipe too, so its end is no sign of the script's.
-    while not (told := select.select([0], [], [], _TICK_S)[0]) and os.getppid() == parent:
+    while not (told := select.select([0], [], [], recording.pause_s())[0]) and os.getppid() == parent:
         recording.tick()
     if told and (outcome := sys.stdin.readline()):
         recording.finish(*json.loads(outcome))

@@ -1,6 +1,7 @@
 """Messages between gssr's processes. Sending never blocks."""
 
 import marshal
+import mmap
 import socket
 import threading
 import time
@@ -12,7 +13,9 @@ from gssr.store.schema import Kind
 
 Row = tuple[str, dict[str, Any]]
 
-_MAX_MESSAGE_BYTES = 1 << 17
+#: One thread of each process receives. Untouched pages of a map cost nothing.
+_buffer = memoryview(mmap.mmap(-1, 1 << 17, mmap.MAP_PRIVATE))
+_SEND_FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 _ROWS_PER_MESSAGE = 32
 #: Some minutes of samples, held while the writer waits for a slow disk.
 _BACKLOG_BYTES = 4 << 20
@@ -30,7 +33,7 @@ def send(channel: socket.socket, message: Any) -> bool:
 
 def _send_bytes(channel: socket.socket, data: bytes) -> bool:
     try:
-        channel.send(data, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+        channel.send(data, _SEND_FLAGS)
     except OSError:
         return False
     return True
@@ -40,15 +43,15 @@ def drain(channel: socket.socket) -> Iterator[Any]:
     """The messages that are waiting. The last is None if the other end has closed."""
     while True:
         try:
-            data = channel.recv(_MAX_MESSAGE_BYTES, socket.MSG_DONTWAIT)
+            size = channel.recv_into(_buffer, 0, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return
         except ConnectionError:
-            data = b""
-        if not data:
+            size = 0
+        if not size:
             yield None
             return
-        yield marshal.loads(data)
+        yield marshal.loads(_buffer[:size])
 
 
 class Outbox:

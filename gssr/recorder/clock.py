@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from gssr.recorder.channel import Outbox
 
 
-def ticks(period_s: float, outbox: Outbox, stop_signal: int) -> Iterator[bool]:
-    """Yields at once, at each multiple of the period, and a last time (True) when `stop_signal` is readable."""
+def ticks(period_s: float, outbox: Outbox, stop_signal: int, offset_s: float = 0.0) -> Iterator[bool]:
+    """Yields at once, `offset_s` past each multiple of the period, and at last (True) when `stop_signal` comes."""
     last = False
     while True:
         began = outbox.now()
@@ -17,7 +17,7 @@ def ticks(period_s: float, outbox: Outbox, stop_signal: int) -> Iterator[bool]:
         if last:
             return
         # Missed deadlines are skipped, never caught up.
-        deadline = math.ceil(max(outbox.now(), began + period_s / 2) / period_s) * period_s
+        deadline = math.ceil(max(outbox.now(), began + period_s / 2) / period_s) * period_s + offset_s
         last = bool(select.select([stop_signal], [], [], max(0.0, deadline - outbox.now()))[0])
 
 

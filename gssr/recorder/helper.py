@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import resource
 import signal
 import time
 from collections.abc import Callable, Collection
@@ -15,12 +16,17 @@ class Helper:
     def __init__(self, name: str | None, main: Callable[[], object], keep: Collection[int] = ()) -> None:
         """Run `main` in a child that holds only the descriptors in `keep`. The caller has no threads."""
         self.returncode: int | None = None
+        # Loaded once for all helpers, and not at the top, where it would delay the job.
+        import ctypes
+
+        prctl = ctypes.CDLL(None).prctl
+        prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
         parent = os.getpid()
         self.pid = os.fork()
         if self.pid == 0:
             status = 1
             try:
-                _become_helper(name, parent, keep)
+                _become_helper(name, parent, keep, prctl)
                 main()
                 status = 0
             finally:
@@ -62,7 +68,7 @@ def allow_crashes() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _CRASH_SIGNALS)
 
 
-def _become_helper(name: str | None, parent: int, keep: Collection[int]) -> None:
+def _become_helper(name: str | None, parent: int, keep: Collection[int], prctl: Callable[..., int]) -> None:
     # Collecting the parent's objects would copy its pages, and close descriptor numbers that are reused.
     gc.freeze()
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -76,11 +82,7 @@ def _become_helper(name: str | None, parent: int, keep: Collection[int]) -> None
     if name:
         with contextlib.suppress(OSError), open("/proc/self/comm", "w") as file:
             file.write(name)
-
-    import ctypes
-    import resource
-
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL), 0, 0, 0)
+    prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     if os.getppid() != parent:
         os._exit(0)

@@ -5,6 +5,7 @@ This runs before the job does, so it imports next to nothing.
 
 import errno
 import os
+import resource
 import signal
 import time
 
@@ -59,8 +60,6 @@ def exit_like(returncode: int) -> int:
     """Die by signal N if the job did (returncode -N); else, or where that fails, give the exit status."""
     if returncode >= 0:
         return returncode
-    import resource
-
     number = -returncode
     # A core file of gssr's would replace the job's.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

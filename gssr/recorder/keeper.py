@@ -61,6 +61,9 @@ class SamplerKeeper:
         keep = [self._stop_signal, *(channel.fileno() for channel in self._outbox.sockets)]
         self.process = Helper("gssr-sampler", main, keep)
 
+    def is_calm(self) -> bool:
+        return self._stopped or (self.process.returncode is None and self._breadcrumb.current() is None)
+
     def tick(self) -> None:
         if self._stopped:
             return

@@ -19,6 +19,9 @@ from gssr.recorder.stderr import Messages
 from gssr.store.header import Header, Placement
 from gssr.store.schema import Kind
 
+_TICK_S, _CALM_TICK_S = 0.5, 2.0
+#: Most warnings come before this.
+_SETTLED_S = 5.0
 _DISK_STALL_S = 15.0
 #: From the job's end to gssr's, unless the writer is merely short of CPU.
 _EXIT_S = 2.4
@@ -84,7 +87,19 @@ class Recording:
         if number not in _ROUTINE_SIGNALS and self._signal_events < _MOST_SIGNAL_EVENTS:
             self._signal_events += 1
             self._outbox.event(Kind.SIGNAL, code=number)
-            self._outbox.send()
+            self._hurry()
+
+    def _hurry(self) -> None:
+        self._outbox.send()
+        if self._writer.poll() is None:
+            os.kill(self._writer.pid, writer.BELL)
+
+    def pause_s(self) -> float:
+        """Until the next tick. Each wakes a cold processor, so they are few while all is well."""
+        now = self._outbox.now()
+        calm = now > _SETTLED_S and self._keeper.is_calm() and not self._disk.current()
+        pause_s = _CALM_TICK_S if calm else _TICK_S
+        return min(pause_s, max(0.0, self._limit_s - now)) if self._limit_s else pause_s
 
     def tick(self) -> None:
         self._check_max_runtime()
@@ -102,12 +117,12 @@ class Recording:
         ended = time.monotonic()
         cause = signal.strsignal(-returncode) or "" if returncode < 0 else cause
         self._outbox.event(Kind.EXIT, text=cause, code=128 - returncode if returncode < 0 else returncode)
-        self._outbox.send()
+        self._hurry()
         self._check_max_runtime()
         self._keeper.stop()
         deadline = max(ended + _EXIT_S, time.monotonic() + 0.5)
         self._outbox.event(Kind.CLOSED)
-        self._outbox.send()
+        self._hurry()
         while not self._writer.wait(0.05) and time.monotonic() < min(deadline, ended + _STARVED_EXIT_S):
             self._outbox.send()
             if process_state(self._writer.pid) == "R":
@@ -124,6 +139,7 @@ class Recording:
     def abandon(self) -> None:
         """The subject is gone and left no status. The file keeps all that came, and does not claim to be whole."""
         self._keeper.stop()
+        self._hurry()
         self._rows.close()
         self._writer.wait(_STARVED_EXIT_S)
         remove_spool(self._spool)
@@ -132,6 +148,7 @@ class Recording:
         if self._limit_s and self._outbox.now() >= self._limit_s:
             self._outbox.row("events", {"time": self._limit_s, "kind": Kind.MAX_RUNTIME.value})
             self._limit_s = 0.0
+            self._hurry()
             self._keeper.stop()
 
     def _check_writer(self) -> None:

@@ -1,7 +1,10 @@
 """The process that reads the driver and /proc. It holds nothing that its death would lose."""
 
+from __future__ import annotations
+
 import math
 import threading
+from typing import TYPE_CHECKING
 
 from gssr.recorder.breadcrumb import Breadcrumb, Call
 from gssr.recorder.channel import Outbox
@@ -9,14 +12,18 @@ from gssr.recorder.clock import interval, ticks
 from gssr.recorder.helper import allow_crashes
 from gssr.recorder.keeper import Assignment
 from gssr.recorder.sources.base import Gpu, GpuSource, Unavailable
-from gssr.recorder.sources.host import HostSource
 from gssr.recorder.visibility import own_share
 from gssr.store.schema import Kind
+
+if TYPE_CHECKING:
+    from gssr.recorder.sources.host import HostSource
 
 #: For GPUs that another rank records at the full rate.
 _SHARED_PERIOD_S = 5.0
 #: The kernel counts CPU time in steps of 10 ms, so faster host samples would be noise.
 _SHORTEST_HOST_PERIOD_S = 0.5
+#: Threads that wake together pass the GIL back and forth at every system call.
+_HOST_OFFSET_S = 0.003
 _PROCESS_PERIOD_S = 2.0
 _MEMORY_CHANGE = 0.1
 
@@ -25,6 +32,8 @@ def run(work: Assignment, outbox: Outbox, crumb: Breadcrumb, bans: frozenset[Cal
     allow_crashes()
     try:
         source = _make_source(work, outbox, crumb, bans)
+        from gssr.recorder.sources.host import HostSource
+
         host = HostSource(work.job_pid, outbox, work.recorder_pid) if work.job_pid else None
         # On a thread of its own, the host is recorded however long the driver takes.
         thread = threading.Thread(target=_sample_host, args=(host, work, outbox, stop_signal), daemon=True)
@@ -43,9 +52,13 @@ def _make_source(work: Assignment, outbox: Outbox, crumb: Breadcrumb, bans: froz
         from gssr.recorder.sources.simulated import SimulatedSource
 
         return SimulatedSource(work.placement, outbox)
+    from gssr.recorder.sources.dcgm.source import DcgmSource
+
+    # Forked now: this process has neither threads nor a driver, and still shares most of its pages.
+    dcgm = DcgmSource(work.settings, outbox) if work.settings.source in ("auto", "dcgm") else None
     from gssr.recorder.sources.nvidia import NvidiaSource
 
-    return NvidiaSource(work, outbox, crumb, bans)
+    return NvidiaSource(work, outbox, crumb, bans, dcgm)
 
 
 def _sample_host(host: HostSource | None, work: Assignment, outbox: Outbox, stop_signal: int) -> None:
@@ -53,7 +66,7 @@ def _sample_host(host: HostSource | None, work: Assignment, outbox: Outbox, stop
         return
     period_s, previous = max(work.settings.period_s, _SHORTEST_HOST_PERIOD_S), 0.0
     try:
-        for last in ticks(period_s, outbox, stop_signal):
+        for last in ticks(period_s, outbox, stop_signal, _HOST_OFFSET_S):
             now = outbox.now()
             values = host.read(now, last)
             outbox.row("host", {"time": now, "interval_s": interval(now - previous, period_s), **values})

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from pathlib import Path
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
@@ -19,6 +18,8 @@ _IN_MEMORY = ("tmpfs", "ramfs")
 
 def why_it_is_unwritable(folder: str) -> str | None:
     """Tries a real write in the nearest folder that exists, and leaves nothing behind."""
+    import tempfile
+
     path = Path(folder).absolute()
     try:
         nearest = next(parent for parent in (path, *path.parents) if parent.exists())

@@ -18,7 +18,9 @@ TYPE_CHECKING = False  # importing `typing` would delay the job
 if TYPE_CHECKING:
     from gssr.recorder.recording import Recording
 
-_TICK_S = 0.5
+_IDLE_TICK_S = 2.0
+#: From the death of a helper to the tick that deals with it.
+_REPLACE_S = 0.25
 
 
 class Supervisor:
@@ -27,6 +29,7 @@ class Supervisor:
         job = self._job = Job(command, contact.job_variables())
         self._relay = Relay(self._job)
         self._messages = Messages()
+        self._next_tick = 0.0
         self._recording: Recording | None = None
         try:
             self._job.release_descriptors()
@@ -40,20 +43,23 @@ class Supervisor:
 
     def run(self) -> int:
         """Wait for the job. Gives its exit status, or -N if signal N killed it."""
-        next_tick = time.monotonic() + _TICK_S
+        self._plan_tick()
         while (returncode := self._check_children()) is None:
-            wake = min(next_tick, self._relay.next_due() or next_tick)
+            wake = min(self._next_tick, self._relay.next_due() or self._next_tick)
             info = signal.sigtimedwait(ALL_SIGNALS, max(0.0, wake - time.monotonic()))
             if info and info.si_signo != signal.SIGCHLD:
                 self._receive(info.si_signo, info.si_pid)
             self._relay.pass_on()
-            if time.monotonic() >= next_tick:
+            if time.monotonic() >= self._next_tick:
                 self._safely(lambda recording: recording.tick())
-                next_tick = time.monotonic() + _TICK_S
+                self._plan_tick()
         self._safely(lambda recording: recording.finish(returncode))
         self._relay.close()
         os.waitpid(self._job.pid, 0)
         return returncode
+
+    def _plan_tick(self) -> None:
+        self._next_tick = time.monotonic() + (self._recording.pause_s() if self._recording else _IDLE_TICK_S)
 
     def _receive(self, number: int, sender: int) -> None:
         # Some Pythons return junk from a wait that a stop and continue interrupted.
@@ -67,6 +73,7 @@ class Supervisor:
                 return child.si_status if child.si_code == os.CLD_EXITED else -child.si_status
             if helper := next((h for h in self._helpers() if h.pid == child.si_pid), None):
                 helper.poll()
+                self._next_tick = min(self._next_tick, time.monotonic() + _REPLACE_S)
             else:
                 os.waitpid(child.si_pid, 0)  # an orphan that fell to PID 1
         try:

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import select
+import signal
 import socket
 import time
 
@@ -18,7 +19,13 @@ from gssr.store.schema import Kind
 
 #: The exit status of a writer that has told the user why it failed.
 EXPLAINED_FAILURE = 3
+#: Rows wait in the channel until the next flush, unless this signal calls the writer.
+BELL = signal.SIGURG
 _FLUSH_S = 4.0
+#: Each rank adds its own part of this to the period, so that ranks that start together drift apart.
+_STAGGER_S = 0.25
+#: After the bell, or this many messages at once, the writer reads rows as they come for a while.
+_MANY_MESSAGES, _ALERT_S = 30, 3.0
 #: SIGKILL often follows these.
 _URGENT = (Kind.EXIT, Kind.SIGNAL, Kind.MAX_RUNTIME)
 
@@ -64,13 +71,21 @@ class _Writer:
 
     def run(self, rows: socket.socket, disk: Breadcrumb) -> None:
         disk.leave()
-        # The first flush comes early, and at a random moment so that ranks do not all write at once.
-        due = time.monotonic() + 0.5 + os.urandom(1)[0] / 256
+        pause_s = _FLUSH_S + _STAGGER_S * _chance()
+        due = time.monotonic() + 0.5 + _chance()
+        # Of a short period, the channel would not hold all the rounds between two flushes.
+        longest_nap_s, alert_until = 10 * self._settings.period_s, 0.0
         while True:
-            select.select([rows], [], [], max(0.0, due - time.monotonic()))
-            urgent, closing = self._receive(rows)
+            wait_s = max(0.0, due - (now := time.monotonic()))
+            if now < alert_until:
+                select.select([rows], [], [], wait_s)
+            elif signal.sigtimedwait([BELL], min(wait_s, longest_nap_s)):
+                alert_until = time.monotonic() + _ALERT_S
+            if len(messages := list(channel.drain(rows))) > _MANY_MESSAGES:
+                alert_until = time.monotonic() + _ALERT_S
+            urgent, closing = self._receive(messages)
             if closing or urgent or time.monotonic() >= due:
-                due = time.monotonic() + _FLUSH_S
+                due = time.monotonic() + pause_s
                 self._follower.follow()
                 disk.enter("flush")
                 if closing or urgent:
@@ -81,10 +96,10 @@ class _Writer:
                 self._file.flush()
                 disk.leave()
 
-    def _receive(self, rows: socket.socket) -> tuple[bool, bool]:
+    def _receive(self, messages: list[list[channel.Row] | None]) -> tuple[bool, bool]:
         """Whether to flush now, and whether to close."""
         closing = urgent = False
-        for message in channel.drain(rows):
+        for message in messages:
             closing |= message is None
             for table, row in message or ():
                 self._file.add(table, row)
@@ -124,6 +139,10 @@ class _Writer:
         """Of the script, which is the same on every rank."""
         if not self._place.rank:
             self._outbox.warn(text)
+
+
+def _chance() -> float:
+    return int.from_bytes(os.urandom(2), "little") / 65536
 
 
 def _cause(error: Exception) -> str:

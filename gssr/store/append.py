@@ -31,6 +31,27 @@ def new_path(folder: Path, header: Header, token: str = "") -> Path:
     return folder / job_folder(header.run_id or place.job or "") / ("_".join(filter(None, parts)) + SUFFIX)
 
 
+class _Table:
+    """Through h5py's low-level calls: its slicing would work out the row type anew at each flush."""
+
+    def __init__(self, file: Any, name: str, dtype: "np.dtype[Any]", chunk_rows: int) -> None:
+        self.dtype = dtype
+        self._dataset = file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(chunk_rows,)).id
+        self._row_type = h5py.h5t.py_create(dtype)
+        self._size = 0
+
+    def extend(self, rows: "np.ndarray[Any, Any]") -> None:
+        if not (count := len(rows)):
+            return
+        self._dataset.set_extent((self._size + count,))
+        place = self._dataset.get_space()
+        place.select_hyperslab((self._size,), (count,))
+        rows = np.ascontiguousarray(rows, self.dtype)
+        self._dataset.write(h5py.h5s.create_simple((count,)), place, rows, self._row_type)
+        self._dataset.flush()
+        self._size += count
+
+
 class RunFileWriter:
     """Collects rows and appends them at each `flush`. After any error, leave without closing."""
 
@@ -38,6 +59,7 @@ class RunFileWriter:
         self._pending: dict[str, list[tuple[Any, ...]]] = {name: [] for name in TABLES}
         self._packed: dict[str, list[Any]] = {name: [] for name in TABLES}
         self._blanks = {name: {c.name: blank(c.dtype) for c in columns} for name, columns in TABLES.items()}
+        self._text_columns = {name: [c.name for c in columns if c.dtype[0] == "S"] for name, columns in TABLES.items()}
         self._devices: dict[str, int] = {}
         self._frameworks: set[str] = set()
         self._text = bytearray()
@@ -66,15 +88,12 @@ class RunFileWriter:
             sources=json.dumps(dict(enumerate(SOURCES, 1))),
             **to_attributes(header),
         )
-        self._tables = {"text": self._new_table("text", "u1", 4096)}
+        self._tables = {"text": _Table(self._file, "text", np.dtype("u1"), 4096)}
         for name, columns in TABLES.items():
             dtype = np.dtype([(column.name, column.dtype) for column in columns])
-            self._tables[name] = self._new_table(name, dtype, _CHUNK_ROWS.get(name, _SMALL_CHUNK_ROWS))
+            self._tables[name] = _Table(self._file, name, dtype, _CHUNK_ROWS.get(name, _SMALL_CHUNK_ROWS))
         self._file.swmr_mode = True
         self._file.flush()
-
-    def _new_table(self, name: str, dtype: Any, chunk_rows: int) -> Any:
-        return self._file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(chunk_rows,))
 
     def add(self, table: str, row: Mapping[str, Any]) -> None:
         """Queue a row. It names its GPU by `uuid`, its `source` by name, and gives its `text` in full."""
@@ -95,8 +114,11 @@ class RunFileWriter:
             values["source"] = SOURCES.index(row["source"]) + 1
         if text := row.get("text"):
             values["text_start"], values["text_length"] = self.known_text(text) or self.store_text(text)
-        cells = (values.get(name, empty) for name, empty in self._blanks[table].items())
-        self._pending[table].append(tuple(_encode(cell) if isinstance(cell, str) else cell for cell in cells))
+        blanks = self._blanks[table]
+        for name in self._text_columns[table]:
+            if isinstance(cell := values.get(name), str):
+                values[name] = _encode(cell)
+        self._pending[table].append(tuple(map(values.get, blanks, blanks.values())))
 
     def add_rows(self, table: str, rows: list[tuple[Any, ...]]) -> None:
         """Queue rows that have every column, in order."""
@@ -131,11 +153,7 @@ class RunFileWriter:
 
     def extend(self, table: str, rows: "np.ndarray[Any, Any]") -> None:
         """Write rows that are already in the table's own type."""
-        dataset = self._tables[table]
-        size = dataset.shape[0]
-        dataset.resize((size + len(rows),))
-        dataset[size:] = rows
-        dataset.flush()
+        self._tables[table].extend(rows)
 
     def close(self) -> None:
         self.flush()

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.command import GSSR, PYTHON, UNTIL_DONE, descendants, require_namespaces, state, wait_for
+from tests.support.command import GSSR, PYTHON, UNTIL_DONE, descendants, require, require_namespaces, state, wait_for
 from tests.support.recording import assert_no_gap
 
 COUNTER = [PYTHON, str(Path(__file__).parents[1] / "support" / "count_signals.py")]
@@ -201,3 +201,25 @@ def test_killing_gssr_leaves_the_job_and_nothing_else(shell, driver, trouble):
     process.kill()
     wait_for(lambda: all(state(pid) == "Z" for pid in helpers), "gssr's processes to end")
     assert state(min(tree)) != "Z"
+
+
+def test_ctrl_z_and_bg_in_tmux(shell, driver):
+    require("tmux")
+    tmux = ["tmux", "-f", "/dev/null", "-S", "tmux.socket"]
+    server = shell.start(*tmux, "-D")
+    wait_for((shell.folder / "tmux.socket").exists)
+    shell.run(*tmux, "new-session", "-d", "-x200", "-y50", "HISTFILE=/dev/null PS1='ready> ' bash --norc")
+
+    def press(*keys, then):
+        shell.run(*tmux, "send-keys", *keys)
+        wait_for(lambda: then in shell.run(*tmux, "capture-pane", "-p").stdout, then)
+
+    job = "sh -c 'echo $((40 + 2)); while [ ! -e done ]; do sleep 0.05; done; exit 7'"
+    press(f"gssr profile -t 120 -- {job}", "Enter", then="42")
+    shell.wait_for_rows()
+    press("C-z", then="Stopped")
+    press("bg; touch done; wait %1; echo status $?", "Enter", then="status 7")
+    shell.run(*tmux, "kill-server")
+    shell.wait(server)
+    run = shell.only_run()
+    assert (run["exit_codes"], run["ranks"]["incomplete"]) == ({"0": 7}, 0)

@@ -17,9 +17,9 @@ BUILDS = {
 }
 
 
-def build(folder):
+def build(folder, builds=BUILDS):
     header = next(file.locate() for file in files("nvidia-nvml-dev") if file.name == "nvml.h")
-    for name, (library, source, *options) in BUILDS.items():
+    for name, (library, source, *options) in builds.items():
         (folder / name).mkdir()
         compiler = [os.environ.get("CC", "gcc"), "-shared", "-fPIC", "-O1", "-Werror=implicit-function-declaration"]
         paths = [f"-I{Path(header).parent}", str(SOURCES / source), "-o", str(folder / name / library)]

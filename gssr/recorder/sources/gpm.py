@@ -1,6 +1,8 @@
 """Saturation counters from NVML's GPU performance monitoring, on Hopper and later."""
 
+import ctypes
 import math
+import struct
 from typing import Any
 
 from gssr.recorder.channel import Outbox
@@ -32,6 +34,14 @@ _INVALID_ARGUMENT = 2
 _FAILURES_IN_A_ROW = 2
 
 
+def _answers_layout(request: Any, count: int) -> struct.Struct:
+    """Each entry's status and value in one read, since pynvml runs Python code for every member."""
+    entry = type(request.metrics[0])
+    status, value, size = entry.nvmlReturn.offset, entry.value.offset, ctypes.sizeof(entry)
+    one = f"{status}xI{value - status - 4}xd{size - value - 8}x"
+    return struct.Struct(f"={type(request).metrics.offset}x{one * count}")
+
+
 class GpmReader:
     def __init__(self, driver: Driver, gpu: Gpu, outbox: Outbox) -> None:
         self._driver = driver
@@ -45,6 +55,9 @@ class GpmReader:
         self._sampled_at: float | None = None
         self._next_at = 0.0
         self._buffers: list[Any] = []
+        #: The metrics that the request now names.
+        self._asked: list[str] = []
+        self._answers = struct.Struct("")
         try:
             self._prepare()
         except DriverError as error:
@@ -110,17 +123,18 @@ class GpmReader:
 
     def _ask(self, names: list[str]) -> Values:
         request = self._request
-        request.version, request.numMetrics = 1, len(names)
         request.sample1, request.sample2 = self._buffers
-        entries = request.metrics[: len(names)]
-        for name, entry in zip(names, entries, strict=True):
-            entry.metricId = _METRICS[name][0]
+        if names != self._asked:
+            self._asked, self._answers = list(names), _answers_layout(request, len(names))
+            request.version, request.numMetrics = 1, len(names)
+            for name, entry in zip(names, request.metrics, strict=False):
+                entry.metricId = _METRICS[name][0]
         self._driver.call("nvmlGpmMetricsGet", self._gpu.index, request)
-        values = {}
-        for name, entry in zip(list(names), entries, strict=True):
-            if status := entry.nvmlReturn:
-                self._drop(name, DriverError(f"GPM metric {entry.metricId}", status))
-            elif not math.isnan(value := entry.value):
+        values, answers = {}, self._answers.unpack_from(request)
+        for name, status, value in zip(self._asked, answers[::2], answers[1::2], strict=True):
+            if status:
+                self._drop(name, DriverError(f"GPM metric {_METRICS[name][0]}", status))
+            elif not math.isnan(value):
                 values[name] = value * _METRICS[name][1]
         if not self._wanted:
             raise DriverError("nvmlGpmMetricsGet", NOT_SUPPORTED)

@@ -2,7 +2,6 @@
 
 import math
 import os
-import subprocess
 import sys
 from typing import Any
 
@@ -106,6 +105,8 @@ def _in_cuda_order(gpus: list[Gpu], outbox: Outbox) -> list[Gpu]:
 
 
 def _ask_cuda() -> list[str]:
+    import subprocess
+
     env = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
     # The alarm ends it even if gssr is killed meanwhile.
     deadline = "import signal as s; s.pthread_sigmask(s.SIG_UNBLOCK, [s.SIGALRM]); s.alarm(10)"

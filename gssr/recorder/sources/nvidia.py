@@ -19,22 +19,26 @@ from gssr.store.schema import Kind
 
 #: Timing PCIe blocks for 40 ms, so it is done for one GPU at a time and at most a tenth of the time.
 _TIMED_PCIE_PAUSE_S = 0.4
+#: The driver keeps its events until they are asked for.
+_XID_PAUSE_S = 1.9
 
 
 class NvidiaSource:
-    def __init__(self, work: Assignment, outbox: Outbox, crumb: Breadcrumb, bans: frozenset[Call]) -> None:
+    def __init__(
+        self, work: Assignment, outbox: Outbox, crumb: Breadcrumb, bans: frozenset[Call], dcgm: DcgmSource | None
+    ) -> None:
         self._work = work
         self._outbox = outbox
         self._crumb = crumb
         self._bans = bans
         self._choice = work.settings.source
-        # Forked now, while this process has neither threads nor a driver.
-        self._dcgm = DcgmSource(work.settings, outbox) if self._choice in ("auto", "dcgm") else None
+        self._dcgm = dcgm
         self._nvml: dict[Gpu, NvmlReader] = {}
         self._gpm: dict[Gpu, GpmReader] = {}
         self._xids: XidWatch | None = None
+        self._xids_due = 0.0
         self._pcie_timed_at: dict[Gpu, float] = {}
-        self._may_time_pcie = False
+        self._may_time_pcie = self._last_round = False
         #: The GPUs that asked for a turn in the previous round, and in this one.
         self._pcie_queue: list[Gpu] = []
         self._pcie_asking: list[Gpu] = []
@@ -84,10 +88,12 @@ class NvidiaSource:
         self._dcgm.watch(wanted)
 
     def begin_round(self, last: bool) -> None:
+        self._last_round = last
         rested = self._outbox.now() - max(self._pcie_timed_at.values(), default=-1.0) >= _TIMED_PCIE_PAUSE_S
         self._may_time_pcie = rested and not last
         self._pcie_queue, self._pcie_asking = self._pcie_asking, []
-        if self._xids:
+        if self._xids and (last or self._outbox.now() >= self._xids_due):
+            self._xids_due = self._outbox.now() + _XID_PAUSE_S
             self._xids.poll()
         if self._dcgm:
             self._dcgm.collect()
@@ -103,7 +109,7 @@ class NvidiaSource:
                 source, provided = "gpm", gpm.provided
         if self._dcgm and not provided and (provided := self._dcgm.provided(gpu)):
             source, counters = "dcgm", self._dcgm.read(gpu)
-        values = nvml.read(now, provided) | counters
+        values = nvml.read(now, provided, self._last_round) | counters
         settled = gpm is None or gpm.failed or gpm.provided
         if settled and nvml.needs_timed_pcie(provided) and self._ask_for_pcie_turn(gpu):
             self._pcie_timed_at[gpu], self._may_time_pcie = now, False

@@ -16,6 +16,8 @@ _MEMORY_V2 = 0x02000028
 _ALL_LINKS = 0xFFFFFFFF
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
 _RETRY_S = 30.0
+#: A running count loses nothing by waiting, so it is not worth a call of its own in every round.
+_ECC_PAUSE_S = 1.9
 _MAX_PID = 1 << 22
 
 
@@ -70,6 +72,9 @@ class NvmlReader:
         self._gpu = gpu
         self._outbox = outbox
         self._calls = {reading.metrics: list(reading.calls) for reading in _READINGS}
+        parent = gpu.mig.parent_handle if gpu.mig else gpu.handle
+        self._readings = [(r.metrics, parent if r.mig == "parent" else gpu.handle, r.convert) for r in _READINGS]
+        self._ecc_due = 0.0
         self._calls["processes",] = list(_PROCESS_CALLS)
         self._paused_until: dict[str, float] = {}
         self._counts: dict[str, tuple[float, float]] = {}
@@ -83,16 +88,17 @@ class NvmlReader:
                 self._paused_until[name] = math.inf
                 self._missing([name], "NVML has it for the whole GPU only, not for a MIG instance")
 
-    def read(self, now: float, provided: Collection[str]) -> Values:
+    def read(self, now: float, provided: Collection[str], last: bool) -> Values:
         """`provided` are the metrics that a better source has."""
         values: Values = {}
-        for reading in _READINGS:
-            mig = self._gpu.mig
-            handle = mig.parent_handle if mig and reading.mig == "parent" else self._gpu.handle
-            if (result := self._ask(reading.metrics, handle, now)) is not None:
-                values.update(zip(reading.metrics, reading.convert(result), strict=True))
+        for metrics, handle, convert in self._readings:
+            if (result := self._ask(metrics, handle, now)) is not None:
+                values.update(zip(metrics, convert(result)))  # noqa: B905  (a keyword doubles its cost)
         wanted = [name for name in _FIELDS if name not in provided and self._is_due(name, now)]
-        return values | self._read_fields(wanted, now) if wanted else values
+        if not wanted or (wanted == ["ecc_errors"] and now < self._ecc_due and not last):
+            return values
+        self._ecc_due = now + _ECC_PAUSE_S
+        return values | self._read_fields(wanted, now)
 
     def processes(self, now: float) -> dict[int, float] | None:
         if (listed := self._ask(("processes",), self._gpu.handle, now)) is None:
@@ -123,14 +129,13 @@ class NvmlReader:
             return {}
 
     def _is_due(self, metric: str, now: float) -> bool:
-        return now >= self._paused_until.get(metric, 0.0) and not self.is_lost(now)
+        return now >= self._paused_until.get(metric, 0.0) and now >= self._lost_until
 
     def _ask(self, metrics: tuple[str, ...], handle: Any, now: float) -> Any:
         calls = self._calls[metrics]
         while self._is_due(metrics[0], now):
-            name, *arguments = calls[0]
             try:
-                return self._driver.call(name, self._gpu.index, handle, *arguments)
+                return self._driver.call(calls[0][0], self._gpu.index, handle, *calls[0][1:])
             except DriverError as error:
                 # An older call is also the answer to a driver that rejects the newer one's struct.
                 if len(calls) > 1 and (error.permanent or error.code in (2, 25)):

@@ -31,7 +31,7 @@ class HostSource:
     def read(self, now: float, last: bool) -> Values:
         values = self._limits.read()
         if self._tree:
-            values |= self._tree.read(now)
+            values |= self._tree.read(now, last)
         if last or self._node_read_at is None or now - self._node_read_at >= _NODE_PERIOD_S:
             values |= self._node.read(now)
             self._node_read_at = now

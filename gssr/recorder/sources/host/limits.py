@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from gssr.recorder.sources.base import Values
 from gssr.recorder.sources.host.procfile import ProcFile, read_whole
 
+_CACHE = (b"inactive_file", b"active_file")
+
 
 class Limits:
     """gssr's processes are in the job's cgroups and have the affinity that it started with."""
@@ -14,7 +16,7 @@ class Limits:
     def __init__(self, proc: str = "/proc") -> None:
         self._meminfo = ProcFile(f"{proc}/meminfo")
         self._cpu_quota = min(map(_cpu_quota, _cgroup_folders(proc, "cpu")), default=math.inf)
-        self._limit_bytes = self._meminfo.numbers().get(b"MemTotal", math.inf) * 1024.0
+        self._limit_bytes = self._meminfo.numbers(b"MemTotal:").get(b"MemTotal:", math.inf) * 1024.0
         self._usage: ProcFile | None = None
         for folder in _cgroup_folders(proc, "memory"):
             for limit, usage in (("max", "current"), ("limit_in_bytes", "usage_in_bytes")):
@@ -33,12 +35,12 @@ class Limits:
     def _charged_bytes(self) -> float | None:
         """Without the file cache, which the kernel gives back before it kills anything."""
         if self._usage is None:
-            available_kib = self._meminfo.numbers().get(b"MemAvailable")
+            available_kib = self._meminfo.numbers(b"MemAvailable:").get(b"MemAvailable:")
             return None if available_kib is None else self._limit_bytes - available_kib * 1024.0
         if (usage := self._usage.number()) is None:
             return None
-        details = self._details.numbers()
-        cache = sum(details.get(b"total_" + key, details.get(key, 0)) for key in (b"inactive_file", b"active_file"))
+        details = self._details.numbers(*_CACHE, *(b"total_" + key for key in _CACHE))
+        cache = sum(details.get(b"total_" + key, details.get(key, 0)) for key in _CACHE)
         return max(0.0, usage - cache)
 
 

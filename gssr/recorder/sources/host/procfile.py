@@ -21,10 +21,15 @@ class ProcFile:
         text = self.read().strip()
         return float(text) if text.isdigit() else None
 
-    def numbers(self) -> dict[bytes, int]:
-        """From lines of a name and a number."""
-        lines = (line.split() for line in self.read(8192).splitlines())
-        return {words[0].rstrip(b":"): int(words[1]) for words in lines if words[1:] and words[1].isdigit()}
+    def numbers(self, *names: bytes) -> dict[bytes, int]:
+        """Those that it has, from lines of a name and a number."""
+        text, found = b"\n" + self.read(8192), {}
+        for name in names:
+            if (start := text.find(b"\n" + name + b" ")) >= 0:
+                words = text[start : start + 128].split(None, 2)
+                if words[1:] and words[1].isdigit():
+                    found[name] = int(words[1])
+        return found
 
     def __del__(self) -> None:
         if self._fd >= 0:

@@ -1,8 +1,11 @@
 """CPU, memory and I/O of the job's processes."""
 
 import contextlib
+import math
 import os
 import resource
+import time
+from collections.abc import Iterable
 
 from gssr.recorder.sources.base import Values
 from gssr.recorder.sources.host.frameworks import Suspect
@@ -10,14 +13,16 @@ from gssr.recorder.sources.host.procfile import ProcFile, list_folder, stat_fiel
 
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
-_IO = {
-    b"rchar": "read_bytes_s",
-    b"wchar": "write_bytes_s",
-    b"read_bytes": "disk_read_bytes_s",
-    b"write_bytes": "disk_write_bytes_s",
-}
-#: Some containers' /proc/loadavg does not show new processes.
-_SEARCH_S = 5.0
+#: The running totals of a process, in order.
+_TOTALS = ("cpu_cores", "read_bytes_s", "write_bytes_s", "disk_read_bytes_s", "disk_write_bytes_s")
+#: A process that has used less CPU than this has changed little, so it sits out a few rounds.
+_QUIET_NS, _QUIET_ROUNDS = 3_000_000, 5
+#: The low bits of the id that clock_getcpuclockid(3) gives.
+_PROCESS_CLOCK = 2
+#: Up to this many new process ids are tried one by one. Listing /proc takes milliseconds on a large node.
+_MOST_GUESSES = 32
+#: How often all of /proc is listed, where /proc/loadavg shows this namespace's new processes and where it does not.
+_SEARCH_S, _BLIND_SEARCH_S = 30.0, 2.0
 _HOT_THREADS = 3
 #: Over less time than this, the kernel's 10 ms steps would make nonsense of a rate.
 _SHORTEST_S = 0.05
@@ -34,38 +39,55 @@ class _Process:
         self.blocked = False
         self.rss_bytes = 0
         #: Running totals, which include those of the children that it has reaped.
-        self.totals: Values = {}
+        self.totals = [0.0] * len(_TOTALS)
+        self.has_io = False
         #: What its dead children had been counted with, and for how many more reads that can turn up here.
-        self.inherited: Values = {}
+        self.inherited: dict[int, float] = {}
         self.patience = 0
+        self._rounds = pid  # so that the quiet take turns
+        self._clock, self._clock_ns = ~pid << 3 | _PROCESS_CLOCK, -_QUIET_NS
         self._own_cpu_s = 0.0
         self._own_rise_s = 0.0
         self._thread_count = 1
         self._threads: dict[str, float] = {}
         self._hot: list[str] = []
 
-    def refresh(self) -> Values | None:
-        """How much the totals rose, or None if the process is gone."""
-        fields = stat_fields(self._stat.read())
-        if len(fields) < 22:
+    def refresh(self, thorough: bool) -> list[float] | None:
+        """How much the totals rose: nothing if the process is quiet, and None if it is gone."""
+        if self._is_quiet() and not (thorough or self.inherited or self.blocked):
+            self._own_rise_s = 0.0
+            return []
+        if len(fields := stat_fields(self._stat.read())) < 22:
             return None
-        own_cpu_s = (int(fields[11]) + int(fields[12])) / _TICKS_PER_S
+        before, own_cpu_s = self.totals, (int(fields[11]) + int(fields[12])) / _TICKS_PER_S
         self._own_rise_s, self._own_cpu_s = own_cpu_s - self._own_cpu_s, own_cpu_s
         self.parent, self.blocked, self._thread_count = int(fields[1]), fields[0] == b"D", int(fields[17])
         self.rss_bytes = int(fields[21]) * _PAGE_BYTES
-        totals = {"cpu_cores": own_cpu_s + (int(fields[13]) + int(fields[14])) / _TICKS_PER_S}
-        totals.update((_IO[name], count) for name, count in self._io.numbers().items() if name in _IO)
-        rises = {name: max(0.0, total - self.totals.get(name, 0.0)) for name, total in totals.items()}
-        self.totals |= totals
-        return rises
+        cpu_s = own_cpu_s + (int(fields[13]) + int(fields[14])) / _TICKS_PER_S
+        io = self._io.read().split()
+        self.has_io = len(io) >= 12 and io[10] == b"write_bytes:"
+        self.totals = [cpu_s, int(io[1]), int(io[3]), int(io[9]), int(io[11])] if self.has_io else [cpu_s, *before[1:]]
+        return [now - then if now > then else 0.0 for now, then in zip(self.totals, before, strict=True)]
+
+    def _is_quiet(self) -> bool:
+        """Its CPU clock costs a fraction of its files."""
+        try:
+            used_ns = time.clock_gettime_ns(self._clock)
+        except OSError:
+            return False
+        self._rounds += 1
+        if self._rounds % _QUIET_ROUNDS and 0 <= used_ns - self._clock_ns < _QUIET_NS:
+            return True
+        self._clock_ns = used_ns
+        return False
 
     def name(self) -> bytes:
         return self._stat.read().rpartition(b") ")[0].partition(b"(")[2]
 
-    def without_inherited(self, rises: Values) -> Values:
-        for name, counted in list(self.inherited.items()):
-            if rises.get(name, -1.0) >= counted - 1e-6:
-                rises[name] = max(0.0, rises[name] - self.inherited.pop(name))
+    def without_inherited(self, rises: list[float]) -> list[float]:
+        for position, counted in list(self.inherited.items()):
+            if rises[position] >= counted - 1e-6:
+                rises[position] = max(0.0, rises[position] - self.inherited.pop(position))
         self.patience -= 1
         if self.patience <= 0:
             self.inherited.clear()  # it ignores its children, so their totals never come
@@ -104,11 +126,13 @@ class ProcessTree:
         with contextlib.suppress(ValueError, OSError):
             hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 16), hard))
+        self._root = root
         self._processes = {root: _Process(root)}
         self._loadavg = ProcFile("/proc/loadavg")
-        self._newest_pid = b""
+        self._newest_pid = self._last_pid()
+        self._sees_new_pids = 0 <= self._newest_pid - os.getpid() < 1000
         self._checked: set[str] = set()
-        self._searched_at = -_SEARCH_S
+        self._searched_at = -math.inf
         self._read_at: float | None = None
 
     def holds(self, pid: int) -> bool:
@@ -117,12 +141,12 @@ class ProcessTree:
     def suspects(self) -> list[Suspect]:
         return [Suspect(process.rss_bytes, pid, process.name()) for pid, process in self._processes.items()]
 
-    def read(self, now: float) -> Values:
+    def read(self, now: float, last: bool) -> Values:
         elapsed = now - (self._read_at or 0.0)
         if elapsed < _SHORTEST_S:
             return {}
         self._find_new(now)
-        rises = self._refresh()
+        rises = self._refresh(last)
         processes = self._processes.values()
         busiest_s = 0.0
         for process in processes:
@@ -137,33 +161,36 @@ class ProcessTree:
             values["rss_bytes"] = rss_bytes
         return values
 
-    def _refresh(self) -> Values:
+    def _refresh(self, thorough: bool) -> Values:
         # Parents are read first, so none shows the totals of a child that was just counted as alive.
-        rises = {process: process.refresh() for process in self._processes.values()}
-        total: Values = {}
-        for process, rise in reversed(rises.items()):
-            if rise is not None:
-                _add(total, process.without_inherited(rise))
-                continue
-            del self._processes[process.pid]
-            if parent := self._processes.get(process.parent):
-                parent.patience = 2
-                _add(parent.inherited, process.totals)
-                _add(parent.inherited, process.inherited)
-        return total
+        # A parent is never quiet: it gains the totals of children that came and went unseen.
+        parents = {process.parent for process in self._processes.values()} | {self._root}
+        rises = [(process, process.refresh(thorough or pid in parents)) for pid, process in self._processes.items()]
+        counted = [[0.0] * len(_TOTALS)]
+        for process, rise in reversed(rises):
+            if rise:
+                counted.append(process.without_inherited(rise) if process.inherited else rise)
+            elif rise is None:
+                self._bury(process)
+        names = _TOTALS if any(process.has_io for process in self._processes.values()) else _TOTALS[:1]
+        return dict(zip(names, map(sum, zip(*counted, strict=True)), strict=False))
+
+    def _bury(self, process: _Process) -> None:
+        del self._processes[process.pid]
+        if parent := self._processes.get(process.parent):
+            parent.patience = 2
+            for position, total in enumerate(process.totals):
+                inherited = total + process.inherited.get(position, 0.0)
+                parent.inherited[position] = parent.inherited.get(position, 0.0) + inherited
 
     def _find_new(self, now: float) -> None:
-        newest = self._loadavg.read().rpartition(b" ")[2]
-        if newest == self._newest_pid and now - self._searched_at < _SEARCH_S:
-            return
-        self._newest_pid, self._searched_at = newest, now
-        present = {name for name in list_folder("/proc") if name.isdigit()}
         children: dict[int, list[int]] = {}
-        for name in present - self._checked:
-            if len(fields := stat_fields(ProcFile(f"/proc/{name}/stat").read())) > 1:
+        for name in self._candidates(now):
+            fields = ProcFile(f"/proc/{name}/stat").read().rpartition(b") ")[2].split()
+            # A thread answers to its id too, and alone has no signal for its parent.
+            if len(fields) > 1 and fields[35:36] != [b"-1"]:
                 children.setdefault(int(fields[1]), []).append(int(name))
-        self._checked = present
-        parents = list(self._processes)
+        parents = [pid for pid in children if pid in self._processes]
         while parents:
             for pid in children.pop(parent := parents.pop(), []):
                 if pid not in self._processes and pid != self._recorder_pid:
@@ -171,7 +198,19 @@ class ProcessTree:
                     self._processes[pid].parent = parent
                     parents.append(pid)
 
+    def _candidates(self, now: float) -> Iterable[str]:
+        before, self._newest_pid = self._newest_pid, self._last_pid()
+        if now - self._searched_at < (_SEARCH_S if self._sees_new_pids else _BLIND_SEARCH_S):
+            if before == self._newest_pid:
+                return ()
+            if self._sees_new_pids and 0 < self._newest_pid - before <= _MOST_GUESSES:
+                # The last of the round before may not have shown in /proc yet.
+                return map(str, range(before, self._newest_pid + 1))
+        present = {name for name in list_folder("/proc") if name.isdigit()}
+        new, self._checked, self._searched_at = present - self._checked, present, now
+        return new
 
-def _add(total: Values, amounts: Values) -> None:
-    for name, amount in amounts.items():
-        total[name] = total.get(name, 0.0) + amount
+    def _last_pid(self) -> int:
+        """The kernel hands ids out in order, and /proc/loadavg ends in the last one."""
+        word = self._loadavg.read().rpartition(b" ")[2].strip()
+        return int(word) if word.isdigit() else 0
