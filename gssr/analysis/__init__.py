@@ -28,7 +28,7 @@ def analyze_with_files(
 ) -> tuple[Analysis, list[RunFiles]]:
     """Beside each run its files, from which its samples can be read again."""
     request, runner = request or Request(), runner or Runner()
-    files, unreadable = read_inputs(inputs, request.importing, runner.progress)
+    files, unreadable = read_inputs(inputs, request.importing, runner)
     runs = select(group_into_runs(files), request.selection)
     found = sorted(_summaries(runs, unreadable, runner), key=lambda pair: pair[0].start)
     if not found:

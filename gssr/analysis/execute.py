@@ -11,6 +11,7 @@ from gssr.analysis.gather import DamagedSamples
 from gssr.analysis.runs import Node
 from gssr.errors import UnreadableFile
 
+S = TypeVar("S")
 T = TypeVar("T")
 #: Is told what is being done, how much of it is, and how much there is.
 Progress = Callable[[str, int, int], None]
@@ -27,20 +28,24 @@ class Runner:
 
     def each(self, what: str, work: Callable[[list[Node]], T], nodes: list[Node]) -> Iterator[T]:
         """In order. Raises DamagedSamples only at the end, so that few tries find all damaged files."""
-        tasks, errors = _tasks(nodes), []
+        errors = []
         # Imported samples are in this process's memory.
-        movable = len(tasks) > 1 and not any(file.origin.format for node in nodes for file in node.rank_of)
-        pool = self.executor(max(node.longest for node in nodes)) if movable else None
-        results = _ahead(*pool, partial(_guarded, work), tasks) if pool else (_guarded(work, task) for task in tasks)
-        self.progress(what, done := 0, len(nodes))
-        for task, result in zip(tasks, results, strict=True):
-            self.progress(what, done := done + len(task), len(nodes))
+        movable = not any(file.origin.format for node in nodes for file in node.rank_of)
+        samples = max(node.longest for node in nodes) if movable else None
+        for result in self.map(what, partial(_guarded, work), _tasks(nodes), samples):
             if isinstance(result, DamagedSamples):
                 errors += result.errors
             elif not errors:
                 yield result
         if errors:
             raise DamagedSamples(errors)
+
+    def map(self, what: str, work: Callable[[S], T], tasks: list[S], samples: int | None) -> Iterator[T]:
+        """In order. Without `samples`, the tasks stay in this process."""
+        pool = self.executor(samples) if samples is not None and len(tasks) > 1 else None
+        for done, result in enumerate(_ahead(*pool, work, tasks) if pool else map(work, tasks), 1):
+            self.progress(what, done, len(tasks))
+            yield result
 
 
 def _tasks(nodes: list[Node]) -> list[list[Node]]:
@@ -64,7 +69,7 @@ def _guarded(work: Callable[[list[Node]], T], task: list[Node]) -> T | DamagedSa
         return DamagedSamples([error])
 
 
-def _ahead(executor: Executor, workers: int, work: Callable[[list[Node]], T], tasks: list[list[Node]]) -> Iterator[T]:
+def _ahead(executor: Executor, workers: int, work: Callable[[S], T], tasks: list[S]) -> Iterator[T]:
     """Unlike `Executor.map`, it lets few results pile up."""
     waiting: deque[Future[T]] = deque()
     for task in tasks:

@@ -1,11 +1,12 @@
 """Finding and opening the recordings and logs that the user named."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gssr.analysis.execute import Progress
+from gssr.analysis.execute import Runner
 from gssr.analysis.lognodes import is_log
 from gssr.errors import GssrError, UnreadableFile
 from gssr.importers import import_file, looks_like_one, named_like_one
@@ -16,23 +17,24 @@ from gssr.store.schema import SUFFIX
 
 _HOW_TO_RECORD = "Record one with: gssr profile -- python train.py"
 _MOST_LISTED = 10
+_FILES_PER_TASK = 32
 _MOST_GLANCED_AT = 10_000
 #: Imported samples stay in memory, so many files share a number of rows.
 _ALL_ROWS, _FEWEST_ROWS = 2_000_000, 20_000
 
 
 def read_inputs(
-    inputs: Iterable[Path], options: ImportOptions | None = None, progress: Progress = lambda *_: None
+    inputs: Iterable[Path], options: ImportOptions | None = None, runner: Runner | None = None
 ) -> tuple[list[RunFile], list[UnreadableFile]]:
     files: dict[object, RunFile] = {}
     unreadable: list[UnreadableFile] = []
     paths = {os.path.realpath(path): path for item in inputs for path in _paths_in(item, unreadable)}
     options = options or ImportOptions()
     options = replace(options, most_rows=min(options.most_rows, max(_FEWEST_ROWS, _ALL_ROWS // max(len(paths), 1))))
-    for done, path in enumerate(paths.values()):
-        progress("Opening files", done, len(paths))
+    opened = _open_many([path for path in paths.values() if path.name.endswith(SUFFIX)], runner or Runner())
+    for path in paths.values():
         try:
-            found = import_file(path, options) or [read_run_file(path)]
+            found = opened.get(path) or import_file(path, options) or [read_run_file(path)]
         except UnreadableFile as error:
             unreadable.append(error)
             continue
@@ -42,6 +44,23 @@ def read_inputs(
             if key not in files or file.last_time > files[key].last_time:
                 files[key] = file
     return list(files.values()), unreadable
+
+
+def _open_many(paths: list[Path], runner: Runner) -> dict[Path, list[RunFile]]:
+    """The run files that open without fault. The others are left to be tried, and explained, one by one."""
+    if len(paths) <= _FILES_PER_TASK:
+        return {}
+    places = [(path, path.absolute()) for path in paths]
+    tasks = [places[at : at + _FILES_PER_TASK] for at in range(0, len(paths), _FILES_PER_TASK)]
+    return {file.path: [file] for files in runner.map("Opening files", _open, tasks, 0) for file in files}
+
+
+def _open(places: list[tuple[Path, Path]]) -> list[RunFile]:
+    files = []
+    for path, place in places:
+        with contextlib.suppress(UnreadableFile):
+            files.append(read_run_file(path, place))
+    return files
 
 
 def _paths_in(item: Path, unreadable: list[UnreadableFile]) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """`gssr analyze`."""
 
 import io
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 from gssr.cli import outputs
 from gssr.cli.parser import Parser, path
 from gssr.cli.reading import add_reading_options, request_of
+from gssr.cli.workers import add_worker_options, runner_for
 
 if TYPE_CHECKING:
     from gssr.analysis.result import Analysis, Run
@@ -46,6 +48,7 @@ def _parser() -> Parser:
     add("-s", "--silent", action="store_true", help="print no summary")
     add("-hm", "--heatmap", action="store_true", help="accepted, as reports always have heatmaps")
     add_reading_options(parser)
+    add_worker_options(parser)
     return parser
 
 
@@ -55,6 +58,8 @@ def run(arguments: list[str]) -> int:
     if not (inputs := [Path(name) for name in (*options.input, *options.inputs)]):
         parser.error("no input; name the recordings as in: gssr analyze -i ./profile_out")
 
+    # NumPy would start a thread per core, for which the analysis has no use.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from gssr.analysis import analyze_with_files
     from gssr.report import export, json_text, terminal
     from gssr.report.headline import printable
@@ -74,7 +79,8 @@ def run(arguments: list[str]) -> int:
     if export_path:
         write_export = export.writer_for(export_path)
         outputs.check_replaceable(export_path, None, options.force_overwrite)
-    analysis, files = analyze_with_files(inputs, request)
+    with runner_for(options) as runner:
+        analysis, files = analyze_with_files(inputs, request, runner)
     outputs.check_apart(targets, (file for each in analysis.runs for file in each.paths))
     screen = sys.stderr if options.json == "-" else sys.stdout
     if isinstance(screen, io.TextIOWrapper):

@@ -1,6 +1,7 @@
 """A progress bar for long work, on a terminal only."""
 
 import contextlib
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -30,7 +31,8 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
             close()
             # Its monitor is a thread, which must not be running when workers are forked.
             tqdm.monitor_interval = 0
-            bars[what] = tqdm(desc=what, total=total, initial=done, leave=False, bar_format=_FORMAT, miniters=0)
+            size: dict[str, Any] = {"ncols": min(shutil.get_terminal_size().columns, 80) - 1, "nrows": 24}
+            bars[what] = tqdm(desc=what, total=total, initial=done, leave=False, bar_format=_FORMAT, miniters=0, **size)
         bars[what].total = total
         bars[what].update(done - bars[what].n)
 

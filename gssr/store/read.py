@@ -5,37 +5,60 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import h5py
 import numpy as np
 
 from gssr.errors import UnreadableFile
 from gssr.store.hdf5 import open_for_reading
 from gssr.store.header import Header, from_attributes
-from gssr.store.recording import GROWING_S, Device, Event, Rows, RunFile
-from gssr.store.schema import FORMAT_NAME, FORMAT_VERSION, TABLES, blank
+from gssr.store.recording import GROWING_S, Device, Event, Rows, RunFile, TablesOnDisk
+from gssr.store.schema import FORMAT_NAME, FORMAT_VERSION, TABLES, Kind, blank
+from gssr.store.table import Table, dtype_of
 
 T = TypeVar("T")
 
 #: Ten years. A later time is damage.
 _MAX_TIME_S = 3.2e8
-#: A failed write can leave this much declared and not stored.
-_UNSTORED_BYTES = 16 << 20
-_MAX_COMPRESSION_RATIO = 100
-_TAIL_ROWS = 64
+_TAIL_ROWS, _SLICE_ROWS = 64, 65536
+#: `events` comes first, so that a file that it calls closed has all its rows.
+_POINTING = ("events", "gpu", "host", "processes", "values", "spans")
 #: HDF5 would give two threads that open a growing file one view of it, and a stale one.
 _ONE_READER = threading.Lock()
 
 
-def read_run_file(path: Path) -> RunFile:
-    return with_file(path, lambda file: _outline(path, file))
+def read_run_file(path: Path, place: Path | None = None) -> RunFile:
+    """`place` is its absolute path, for a process with another current folder."""
+    return with_file(place or path, lambda file: _outline(path, place or path.absolute(), file))
 
 
-def _tables(path: Path, names: Sequence[str]) -> list[Rows]:
-    return with_file(path, lambda file: [_rows(file, name) for name in names])
+class _Tables(TablesOnDisk):
+    def __init__(self, path: Path, place: Path, sizes: dict[str, int], final: bool) -> None:
+        self._path, self._place, self.sizes, self._final = path, place, sizes, final
+
+    def __call__(self, names: Sequence[str]) -> list[Rows]:
+        if self._final and not any(self.sizes[name] for name in names):
+            return [np.empty(0, dtype_of(name)) for name in names]
+        return self._read(lambda file: [_rows(Table(file, name), name) for name in names])
+
+    def of_device(self, number: int) -> Rows:
+        def read(file: Any) -> Rows:
+            table = Table(file, "gpu")
+            slices = (table[start : start + _SLICE_ROWS] for start in range(0, table.shape[0] + 1, _SLICE_ROWS))
+            whole = (whole_rows(stored, "gpu") for stored in slices)
+            return np.concatenate([rows.compress(rows["device"] == number) for rows in whole])
+
+        return self._read(read)
+
+    def text(self) -> bytes:
+        return self._read(_all_text)
+
+    def _read(self, read: Callable[[Any], T]) -> T:
+        try:
+            return with_file(self._place, read)
+        except UnreadableFile as error:
+            raise UnreadableFile(self._path, error.reason) from error
 
 
 def with_file(path: Path, read: Callable[[Any], T]) -> T:
@@ -76,7 +99,7 @@ def _explain(error: Exception) -> str:
     return f"the file is damaged ({str(error).strip().splitlines()[0][:120] if str(error) else 'no detail'})"
 
 
-def _outline(path: Path, file: Any) -> RunFile:
+def _outline(path: Path, place: Path, file: Any) -> RunFile:
     name = file.attrs.get("format")
     if not (isinstance(name, str) and name == FORMAT_NAME):
         raise UnreadableFile(path, "an HDF5 file, but not a gssr recording")
@@ -84,39 +107,37 @@ def _outline(path: Path, file: Any) -> RunFile:
         raise UnreadableFile(
             path, f"format version {version} is newer than this gssr reads ({FORMAT_VERSION}); upgrade gssr"
         )
-    header = from_attributes({key: file.attrs[key] for key in Header.__annotations__ if key in file.attrs})
-    # In a growing file, what is pointed at must be read after what points at it.
-    tails = [_rows(file, "gpu", tail=True), _rows(file, "host", tail=True), _rows(file, "events")]
-    devices = {int(row["device"]): device_of(row) for row in _rows(file, "devices")}
+    header = from_attributes(_attributes(file))
+    # Opening a table fixes its length. In a growing file, what is pointed at must be opened after what points at it.
+    tables = {name: Table(file, name) for name in (*_POINTING, "devices")}
+    devices = {int(row["device"]): device_of(row) for row in _rows(tables["devices"], "devices")}
+    told = _rows(tables["events"], "events")
     text = _all_text(file)
-    events = [event_of(row, devices, text) for row in tails[-1]]
+    events = [event_of(row, devices, text) for row in told]
+    tails = [told, *(_tail(tables[name], name) for name in ("gpu", "host"))]
     last_time = max((float(rows["time"].max()) for rows in tails if len(rows)), default=0.0)
-    tables, texts = partial(_tables, path), partial(with_file, path, _all_text)
-    return RunFile(path, header, list(devices.values()), events, last_time, tables, _recently_written(path), text=texts)
+    sizes = {name: table.shape[0] for name, table in tables.items()}
+    on_disk = _Tables(path, place, sizes, any(event.kind == Kind.CLOSED for event in events))
+    recent = _recently_written(place)
+    return RunFile(path, header, list(devices.values()), events, last_time, on_disk, recent, text=on_disk.text)
+
+
+def _attributes(file: Any) -> dict[str, Any]:
+    attributes = file.attrs
+    return {key: attributes[key] for key in Header.__annotations__ if key in attributes}
 
 
 def _all_text(file: Any) -> bytes:
-    return bytes(dataset_of(file, "text")[:].astype("u1"))
+    return bytes(Table(file, "text")[:].astype("u1"))
 
 
-def dataset_of(file: Any, name: str) -> Any:
-    if not isinstance(file.get(name, getlink=True), h5py.HardLink):
-        raise ValueError(f"it has no {name} table")
-    dataset = file[name]
-    if not isinstance(dataset, h5py.Dataset) or dataset.ndim != 1 or dataset.external or dataset.is_virtual:
-        raise ValueError(f"its {name} table is no table")
-    room = os.path.getsize(file.filename) * (_MAX_COMPRESSION_RATIO if dataset.compression else 1)
-    rows = max(dataset.shape[0], *(dataset.chunks or (0,)))
-    if rows * dataset.id.get_type().get_size() > room + _UNSTORED_BYTES:
-        raise ValueError(f"its {name} table declares {rows:,} rows, more than the file can hold")
-    return dataset
+def _rows(table: Table, name: str) -> Rows:
+    return whole_rows(table[:], name)
 
 
-def _rows(file: Any, name: str, tail: bool = False) -> Rows:
-    dataset = dataset_of(file, name)
-    stored = dataset[max(0, dataset.shape[0] - _TAIL_ROWS) :] if tail else dataset[:]
-    rows = whole_rows(stored, name)
-    return _rows(file, name) if tail and len(stored) and not len(rows) else rows
+def _tail(table: Table, name: str) -> Rows:
+    rows = whole_rows(table[-_TAIL_ROWS:], name)
+    return rows if len(rows) else _rows(table, name)
 
 
 def is_whole(stored: Rows) -> Rows:
@@ -128,8 +149,7 @@ def whole_rows(stored: Rows, name: str) -> Rows:
     """Those of a table's stored rows that were fully written, with the columns that this version knows."""
     if not (whole := is_whole(stored)).all():
         stored = stored[whole]
-    wanted = np.dtype([(column.name, column.dtype) for column in TABLES[name]])
-    if stored.dtype == wanted:
+    if stored.dtype == (wanted := dtype_of(name)):
         return np.asarray(stored)
     rows = np.empty(len(stored), wanted)
     for column in TABLES[name]:
@@ -171,3 +191,6 @@ def event_of(row: Any, devices: dict[int, Device], text: bytes | bytearray) -> E
         code=int(row["code"]),
         text=_text(text[start : start + length]) if start >= 0 else "",
     )
+
+
+dataset_of = Table

@@ -47,7 +47,6 @@ def render(run: Run, unreadable: list[UnreadableFile], steps: Steps | None = Non
         content, length = pages.build(story, headline.title(run), headline.identity(run), run.simulated)
         if length <= MOST_PAGES:
             break
-    run.closeups.release()
     return content
 
 

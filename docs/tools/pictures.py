@@ -14,7 +14,7 @@ from gssr.report.pdf.findings import findings
 from gssr.simulate.scenarios import scenario
 from tests.support.jobs import diagnose
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parents[1] / "pictures"
 DPI = 100
 
 
