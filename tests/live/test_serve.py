@@ -123,7 +123,7 @@ def test_the_pages_follow_a_run_as_it_grows_and_keep_their_zoom(shell, out):
         replay.advance(10_000)
         wait_to_read("Ended after 10 min", "header")
         wait_to_read("^10 min", ".tiles")
-        assert browser.js("document.querySelector('.plot').layout.xaxis.range") == pytest.approx([1 / 3, 1], abs=0.03)
+        assert browser.js("document.querySelector('.chart').layout.xaxis.range") == pytest.approx([1 / 3, 1], abs=0.03)
         assert browser.js("scrollY") == pytest.approx(scrolled, abs=60)
         assert shell.only_run()["verdict"] in browser.text(".verdict")
         assert (browser.find("img"), browser.errors()) == ([], [])

@@ -17,7 +17,7 @@ from tests.support.scripts import add_rows, phase
 from tests.support.synthetic import START, write_rank
 
 MARKUP = "<img src=x onerror=alert(1)></script><b>&amp;"
-RANGES = "[...document.querySelectorAll('#gpus-over-time .plot')].slice(0, 4).map((p) => p.layout?.xaxis.range)"
+RANGES = "[...document.querySelectorAll('#gpus-over-time .chart')].slice(0, 4).map((p) => p.layout?.xaxis.range)"
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_the_page_says_what_the_pdf_does_and_needs_no_network(shell, browser):
         assert words in text
     for row in browser.text(".measures tr, .proposal tr").splitlines():
         assert "".join(row.split()) in "".join(pdf.split())
-    assert len(browser.find(".js-plotly-plot")) == len(browser.find(".plot")) > 20
+    assert len(browser.find(".js-plotly-plot")) == len(browser.find(".chart")) > 20
     assert browser.errors() == []
     assert browser.requests() == [page.as_uri()]
 

@@ -64,7 +64,7 @@ def heatmap(run: Run, name: str) -> Element:
     ]
     height = _FRAME_PX + min(max(_ROW_PX * len(labels), _LEAST_PX), _MOST_PX)
     legend = [tag("span", swatch(shared.BLUE), "mean ", tag("output"))]
-    plot = tag("div", class_="plot", data_heatmap=as_json(data), style=f"height:{height}px")
+    plot = tag("div", class_="chart", data_heatmap=as_json(data), style=f"height:{height}px")
     return figure(f"{metric.title} ({unit})", legend, plot, " ".join(filter(None, words)))
 
 

@@ -72,7 +72,7 @@ def panel(
         lines.append(line)
         legend.append(tag("span", swatch(colour) if curve.label else None, curve.label, " ", tag("output")))
     data = {"lines": lines, "unit": label, "top": top, "limit": limit and limit * factor, "window": window}
-    return figure(f"{title} ({label})", legend, tag("div", class_="plot", data_panel=as_json(data)), reading)
+    return figure(f"{title} ({label})", legend, tag("div", class_="chart", data_panel=as_json(data)), reading)
 
 
 def points(run: Run, name: str, unit: str, band: Floats, reading: str, broken_s: float | None = None) -> Element:
@@ -82,7 +82,7 @@ def points(run: Run, name: str, unit: str, band: Floats, reading: str, broken_s:
     room = 0.08 * (max(high, 0.0) - min(low, 0.0)) or 1.0
     line = line_of(run.edges, band, shared.BLUE) | {"sparse": True}
     scale = {"bottom": low - room if low < 0 else 0.0, "top": max(high, 0.0) + room}
-    plot = tag("div", class_="plot", data_panel=as_json({"lines": [line], "unit": unit, "broken": broken_s} | scale))
+    plot = tag("div", class_="chart", data_panel=as_json({"lines": [line], "unit": unit, "broken": broken_s} | scale))
     return figure(f"{name} ({unit})" if unit else name, [tag("output")], plot, reading)
 
 

@@ -68,7 +68,7 @@ function leave() {
 
 // Plots off the screen are drawn and zoomed when they come near, which keeps a long page quick.
 function catchUp(everywhere) {
-  for (const div of document.querySelectorAll(".plot")) {
+  for (const div of document.querySelectorAll("div.chart")) {
     const { top, bottom } = div.getBoundingClientRect();
     if (everywhere !== true && (bottom < -NEAR_PX || top > innerHeight + NEAR_PX)) continue;
     const plot = plots.find((each) => each.div === div) ?? draw(div), wanted = rangeOf(plot);
