@@ -45,6 +45,24 @@ collector = nvitop.ResourceMetricCollector(root_pids=[int(sys.argv[1])], interva
 sys.stdin.read()
 print(len(collector.collect()))
 """
+#: The floor: the same readings of the GPUs through pynvml, thrown away, and none of the host.
+BARE_CALLS = """
+import time, pynvml as n
+n.nvmlInit()
+gpus = [(n.nvmlDeviceGetHandleByIndex(i), [n.nvmlGpmSampleAlloc(), n.nvmlGpmSampleAlloc()]) for i in range(4)]
+ask = n.c_nvmlGpmMetricsGet_t(version=1, numMetrics=12)
+for entry, number in zip(ask.metrics, (1, 2, 3, 5, 10, 11, 12, 13, 20, 21, 60, 61)): entry.metricId = number
+for gpu, samples in gpus: n.nvmlGpmSampleGet(gpu, samples[1])
+while not time.sleep(0.5):
+    for gpu, samples in gpus:
+        n.nvmlDeviceGetUtilizationRates(gpu).gpu, n.nvmlDeviceGetMemoryInfo(gpu).used, n.nvmlDeviceGetPowerUsage(gpu)
+        n.nvmlDeviceGetTotalEnergyConsumption(gpu), n.nvmlDeviceGetTemperatureV(gpu, 0)
+        n.nvmlDeviceGetClockInfo(gpu, 1), n.nvmlDeviceGetClockInfo(gpu, 2)
+        n.nvmlDeviceGetCurrentClocksEventReasons(gpu)
+        samples.reverse(); n.nvmlGpmSampleGet(gpu, samples[1])
+        ask.sample1, ask.sample2 = samples
+        [entry.value for entry in n.nvmlGpmMetricsGet(ask).metrics[:12]]
+"""
 #: Counts its rounds where the benchmark can read them.
 SPINNER = """
 import mmap, os, sys
@@ -112,13 +130,16 @@ def cpu(shell, driver, busy=GPUS, seconds=60):
     job = family(process)[1]
     driver.set_each("processes", [f"{pid}:9000" for pid in job[-GPUS:]])
     peer = shell.start(peer_python, "-c", COLLECTOR, str(job[0]), stdin=subprocess.PIPE)
+    floor = shell.start(PYTHON, "-c", BARE_CALLS)
     time.sleep(10)
-    pids = [*family(process)[0], peer.pid]
+    pids = [*family(process)[0], peer.pid, floor.pid]
     before, began = [cpu_s([pid]) for pid in pids], time.monotonic()
     time.sleep(seconds)
-    *shares, peers = ((cpu_s([pid]) - was) / (time.monotonic() - began) for pid, was in zip(pids, before, strict=True))
+    passed = time.monotonic() - began
+    *shares, peers, least = ((cpu_s([pid]) - was) / passed for pid, was in zip(pids, before, strict=True))
+    assert floor.poll() is None
     print(f"CPU with {busy} of {PROCESSES} processes busy: {sum(shares):.3%} of a core")
-    print(f"  {sum(shares) / peers:.2f} of {NVITOP}'s {peers:.3%}")
+    print(f"  {sum(shares) / peers:.2f} of {NVITOP}'s {peers:.3%}; the bare calls to pynvml take {least:.3%}")
     print("  " + ", ".join(f"{name_of(pid)} {share:.3%}" for pid, share in zip(pids, shares, strict=False)))
     assert int(shell.wait(peer).stdout) > 100, "nvitop collected nothing"
     assert not np.isnan(table(shell.files()[0], "gpu")["sm_active"][-1])

@@ -4,6 +4,7 @@ python -m benchmarks.workload [PART...]
 """
 
 import statistics
+import subprocess
 
 from benchmarks.overhead import mean_and_interval, run
 from tests.support.command import GSSR, PYTHON
@@ -40,8 +41,8 @@ for name, call in calls.items():
         if number % 100 == 0: time.sleep(0.01)
     print(f"{name}: {1e6 * statistics.median(times):.2f}")
 """
-#: A step is real PyTorch work, topped up to 10 ms with a fixed count of Python's own, which holds the GIL.
-#: Counting it by the clock would hide gssr's thread. Runs take turns, a block of steps at a time.
+#: A step is real PyTorch work, topped up to 10 ms by Python that holds the GIL.
+#: That part is counted in the thread's own CPU time, so that waiting for gssr's thread adds to it.
 LOOP = """
 import sys, time, nvtx, torch
 torch.set_num_threads(1)
@@ -49,13 +50,14 @@ model = torch.nn.Linear(64, 64)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 batches = iter(torch.utils.data.DataLoader(torch.randn(1, 64).expand(10**7, 64), batch_size=8))
 for line in sys.stdin:
-    steps, rounds = map(int, line.split())
+    steps, filler_s = int(line.split()[0]), float(line.split()[1])
     began = time.perf_counter()
     for _ in range(steps):
         batch = next(batches)
         with nvtx.annotate("forward"): loss = model(batch).square().mean()
         with torch.profiler.record_function("backward"): loss.backward()
-        for _ in range(rounds): pass
+        until = time.thread_time() + filler_s
+        while time.thread_time() < until: pass
         optimizer.step(); optimizer.zero_grad()
     print((time.perf_counter() - began) / steps, flush=True)
 """
@@ -74,21 +76,20 @@ def calls(shell, driver):
         print(f"{recording} µs in the median; with no recording {without.rpartition(' ')[2]} µs")
 
 
-def loop(shell, driver, launches=4, pairs=40, steps=25):
-    """Two processes never run the same code at quite the same speed, so there are several launches of each."""
+def loop(shell, driver, launches=3, pairs=40, steps=25):
+    """The two take turns, a block of steps at a time, so that the machine's drift cancels."""
     added, plain = [], []
+
+    def step_s(job, filler_s):
+        print(steps, filler_s, file=job.stdin, flush=True)
+        return float(job.stdout.readline())
+
     for _ in range(launches):
-        jobs = [shell.start(*wrapper, PYTHON, "-c", LOOP, stdin=-1) for wrapper in ([], [GSSR, "profile", "--python"])]
-
-        def step_s(job, rounds):
-            print(steps, rounds, file=job.stdin, flush=True)
-            return float(job.stdout.readline())
-
-        bare, topped = (min(step_s(jobs[0], rounds) for _ in range(3)) for rounds in (0, 200_000))
-        rounds = round(200_000 * (0.01 - bare) / (topped - bare))
-        step_s(jobs[1], rounds)
+        wrappers = ([], [GSSR, "profile", "--python"])
+        jobs = [shell.start(*wrapper, PYTHON, "-c", LOOP, stdin=subprocess.PIPE) for wrapper in wrappers]
+        filler_s = 0.019 - min(step_s(job, 0.009) for job in jobs * 2)
         for pair in range(pairs):
-            found = {job: step_s(job, rounds) for job in jobs[:: 1 if pair % 2 else -1]}
+            found = {job: step_s(job, filler_s) for job in jobs[:: 1 if pair % 2 else -1]}
             plain.append(found[jobs[0]])
             added.append(found[jobs[1]] / found[jobs[0]] - 1)
         for job in jobs:

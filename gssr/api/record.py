@@ -113,7 +113,7 @@ def _recorder(request: dict[str, Any]) -> Iterator[dict[str, str]]:
             raise
         finally:
             # A forked child that leaves the block does not end its parent's recording.
-            if os.getpid() == request["pid"]:
+            if os.getpid() == request["pid"] and process.poll() is None:
                 _tell(requests, outcome)
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_EXIT_S)

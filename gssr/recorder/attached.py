@@ -19,6 +19,7 @@ from gssr.recorder.probe import refuse_unless_ready, refuse_unless_writable
 from gssr.recorder.recording import Recording, Subject
 from gssr.recorder.settings import Settings
 from gssr.recorder.stderr import Messages
+from gssr.recorder.traces import make_folder
 from gssr.store.header import Placement
 
 
@@ -34,6 +35,7 @@ def main() -> None:
         _answer(refusal=str(error).partition("\n")[0])
         return
     contact, parent = Contact(settings), request["pid"]
+    make_folder(contact.traces)
     subject = Subject(parent, request["command"], time.time(), time.monotonic(), attached=True)
     placement = _placement(request["rank"], request["size"])
     recording = Recording(subject, settings, contact, placement, Messages())

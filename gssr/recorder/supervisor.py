@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import time
@@ -21,11 +22,25 @@ if TYPE_CHECKING:
 _IDLE_TICK_S = 2.0
 #: From the death of a helper to the tick that deals with it.
 _REPLACE_S = 0.25
+_TRACE_FOLDER_S = 1.0
+
+
+def _make_trace_folder(contact: Contact) -> None:
+    """For a script that uses it at once. Otherwise the writer makes it, a moment after the job has started."""
+    from gssr.recorder.traces import make_folder
+
+    # With SIGCHLD ignored there is no status to wait for, and the error comes once the helper has gone.
+    with contextlib.suppress(OSError):
+        helper = Helper("gssr-probe", lambda: make_folder(contact.traces))
+        helper.wait(_TRACE_FOLDER_S)
+        helper.kill()
 
 
 class Supervisor:
     def __init__(self, command: list[str], settings: Settings) -> None:
         contact = Contact(settings)
+        if settings.python:
+            _make_trace_folder(contact)
         job = self._job = Job(command, contact.job_variables())
         self._relay = Relay(self._job)
         self._messages = Messages()

@@ -7,13 +7,17 @@ import os
 _MOST_TRACES = 200
 
 
+def make_folder(folder: str) -> None:
+    # If the output cannot be written, the run file is what tells the user.
+    with contextlib.suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
+
+
 class Traces:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self.found: set[str] = set()
-        # If the output cannot be written, the run file is what tells the user.
-        with contextlib.suppress(OSError):
-            os.makedirs(folder)
+        make_folder(folder)
 
     def new_paths(self, seen_from: str) -> list[str]:
         walked = (os.path.join(folder, name) for folder, _, names in os.walk(self._folder) for name in names)

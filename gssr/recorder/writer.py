@@ -41,6 +41,7 @@ def run(
     except Exception as error:
         advice = "Choose another folder with -o." if not isinstance(error, ImportError) else "Reinstall gssr."
         outbox.warn(f"cannot write to {settings.output}: {_cause(error)}. The job goes on unrecorded. {advice}")
+        traces.remove_if_empty()
         # h5py can crash on closing a file after a failed write.
         os._exit(EXPLAINED_FAILURE)
 

@@ -61,8 +61,8 @@ class Courier:
         self.stopped = False
         atexit.register(self.stop)
         # A forked child of multiprocessing leaves by os._exit.
-        if session.forked and (util := sys.modules.get("multiprocessing.util")):
-            util.Finalize(None, self.stop, exitpriority=_EXIT_PRIORITY)
+        if "multiprocessing.util" in sys.modules and sys.modules["multiprocessing"].parent_process():
+            sys.modules["multiprocessing.util"].Finalize(None, self.stop, exitpriority=_EXIT_PRIORITY)
         # Born deaf, so that the job's signals go to the threads that they would go to without it.
         mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
         try:

@@ -76,9 +76,12 @@ class Session:
             if self._courier.stopped:
                 self._courier.deliver_late()
         elif self._starting.acquire(blocking=False):
-            from gssr.workload.courier import Courier
+            try:
+                from gssr.workload.courier import Courier
 
-            self._courier = Courier(self)
+                self._courier = Courier(self)
+            except Exception:
+                self._starting.release()  # out of descriptors, say; the rows wait for the next try
 
     def close(self) -> None:
         if self._courier is not None:

@@ -209,6 +209,30 @@ def test_threads_and_children_lose_and_repeat_nothing(shell, driver):
     assert len(rows.events("worker")) == 5
 
 
+def test_children_that_are_the_first_to_log(shell, driver):
+    job = """
+        import multiprocessing, gssr
+        def work(number): gssr.log(number=number)
+        if __name__ == "__main__":
+            for number, way in enumerate(("fork", "forkserver")):
+                (child := multiprocessing.get_context(way).Process(target=work, args=[number])).start()
+                child.join()
+        """
+    assert sorted(profile(shell, job).logged("number")) == [0, 1]
+
+
+def test_a_first_call_with_no_descriptor_left(shell, driver):
+    job = """
+        import resource, gssr
+        log, limits = gssr.log, resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        log(x=1)
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        log(x=2)
+        """
+    assert profile(shell, job).logged("x") == [1, 2]
+
+
 def test_a_flood_is_counted_and_spares_the_rare_rows(shell, driver):
     rows = profile(
         shell,
@@ -336,13 +360,13 @@ def test_a_workers_gpu_is_given_only_on_evidence(shell, driver):
 
 def test_traces_of_the_scripts_own_profiler_are_listed(shell, driver):
     job = """
-        import os, time
+        import os
         os.chdir("/")
-        while not os.path.isdir(folder := os.environ["GSSR_TRACE_DIR"]): time.sleep(0.05)
+        assert os.path.isdir(folder := os.environ["GSSR_TRACE_DIR"])
         os.makedirs(f"{folder}/plugins/profile")
         open(f"{folder}/plugins/profile/host.xplane.pb", "w").write("trace")
         """
-    rows = profile(shell, job, "--run-id", "my run")
+    rows = profile(shell, job, "--python", "--run-id", "my run")
     (trace,) = rows.events("trace")
     assert Path(trace.text).parts[1:] == ("plugins", "profile", "host.xplane.pb")
     assert (rows.path.parent / trace.text).read_text() == "trace"

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from pytest import approx
 
 from tests.support.command import GSSR, PYTHON, needs_torch, offline
 from tests.workload.rows import Rows, line_of, time_by_line
@@ -29,6 +30,11 @@ def hooked(shell, example, *arguments):
     return Rows(path, done)
 
 
+def where(frame):
+    """Of the JSON."""
+    return Path(frame["file"]).name, frame["line"]
+
+
 def while_stepping(rows, rank):
     """Time by line, without the imports."""
     first = rows.spans("step", worker_rank=rank)[0].time
@@ -47,6 +53,9 @@ def test_slow_dataset(shell, driver, workers):
     busiest = while_stepping(rows, 0).most_common(1)[0][0]
     assert busiest == (loop if workers else place("slow_dataset.py", "time.sleep"))
     assert len(rows.events("worker")) == 1
+    workload = shell.only_run()["workload"]
+    assert (workload["steps"], workload["ranks"]["0"]["loader_wait_s"]) == (40, approx(waits[loop], rel=0.01))
+    assert busiest in map(where, workload["lines"][:3])
 
 
 @needs_torch
@@ -59,6 +68,10 @@ def test_slow_checkpoint(shell, driver):
     assert [row.step for row in rows.values if row.text == "loss"] == list(range(1, 41))
     assert rows.logged("learning_rate") == [0.01] * 20 + [0.005] * 20
     assert json.loads(rows.events("config")[0].text) == {"epochs": 2, "steps_per_epoch": 20, "learning_rate": 0.01}
+    workload = shell.only_run()["workload"]
+    assert (workload["steps"], workload["phases"]["checkpoint"]["count"]) == (40, 2)
+    assert workload["values"]["loss"]["last"] == rows.logged("loss")[-1]
+    assert place("slow_checkpoint.py", "time.sleep") in map(where, workload["lines"][:3])
 
 
 @needs_torch
@@ -71,6 +84,8 @@ def test_ddp_slow_rank(shell, driver):
     assert [len(rows.spans("step", worker_rank=rank)) for rank in (0, 1)] == [40, 40]
     assert while_stepping(rows, 0).most_common(1)[0][0] == place("ddp_slow_rank.py", "loss.backward")
     assert while_stepping(rows, 1).most_common(1)[0][0] == place("ddp_slow_rank.py", "time.sleep")
+    slow = shell.only_run()["workload"]["slow_rank"]
+    assert (slow["rank"], where(slow)) == (1, place("ddp_slow_rank.py", "time.sleep"))
 
 
 def test_nvtx_phases(shell, driver):
@@ -78,6 +93,9 @@ def test_nvtx_phases(shell, driver):
     assert rows.phases(depth=0) == {"read_table": 3, "fit": 3}
     assert rows.phases(depth=1) == {"standardise": 3, "solve": 3}
     assert min(span.duration_s for span in rows.spans("phase", text="read_table")) >= 0.4
+    phases = shell.only_run()["workload"]["phases"]
+    assert {name: phase["count"] for name, phase in phases.items()} == rows.phases()
+    assert phases["read_table"]["mean"]["sm_active"] == approx(0.6)
 
 
 @needs_torch
@@ -92,6 +110,7 @@ def test_ray_train(shell, driver):
     shell.run(*command, env=ONE_THREAD | local)
     run = shell.only_run()
     assert (run["label"], run["ranks"]) == ("ray", {"expected": 2, "found": 2, "incomplete": 0})
+    assert (run["workload"]["steps"], run["workload"]["values"]["loss"]["count"]) == (30, 30)
     files = sorted(map(Rows, shell.files()), key=lambda rows: rows.values[0].worker_rank)
     for rank, rows in enumerate(files):
         assert len(rows.spans("step", worker_rank=rank)) == len(rows.logged("loss")) == 30
