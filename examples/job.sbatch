@@ -9,4 +9,6 @@ export MASTER_ADDR=${MASTER_ADDR:-$(scontrol show hostnames "$SLURM_JOB_NODELIST
 export MASTER_PORT=29500
 
 srun gssr profile --label example -- python train.py "$@"
+status=$?
 gssr analyze -i "profile_out/$SLURM_JOB_ID" --report
+exit $status
