@@ -98,12 +98,10 @@ class Images:
         return name
 
     def apptainer(self):
-        """Built in a user namespace, as on a cluster, and as a folder, since mounting a .sif file needs FUSE or a loop device."""
+        """Built in a user namespace, as on a cluster. It is a folder, as a .sif file needs FUSE or a loop device."""
         require("apptainer")
-        image, base = (
-            self.folder / "train-gssr",
-            f"--build-arg BOOTSTRAP=localimage --build-arg BASE={self.folder}/base",
-        )
+        image = self.folder / "train-gssr"
+        base = f"--build-arg BOOTSTRAP=localimage --build-arg BASE={self.folder}/base"
         build = f"apptainer build --sandbox --bind {self.folder}/wheels:/wheels {base} {image} containers/gssr.def"
         self._once("apptainer", lambda: self._run(f"unshare --net --map-root-user {build}"))
         return str(image)
