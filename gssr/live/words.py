@@ -28,7 +28,7 @@ def silence(run: RunNow) -> str:
         return f"The GPUs have given no reading for {quiet}."
     who = ranks(as_ranges(rank.rank for rank in silent))
     nodes = listing(list(dict.fromkeys(rank.node for rank in silent)))
-    return f"Silent for {quiet}: {who} on {nodes}. Check the job, the node and the disk."
+    return f"Silent for {quiet}: {who} on {nodes}. Check the job and the node."
 
 
 def steps(progress: Progress) -> str:

@@ -1,5 +1,6 @@
 """Following a run file as it grows: each row is read once."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gssr.store.read import dataset_of, device_of, event_of, is_whole, whole_rows, with_file
-from gssr.store.recording import Rows, RunFile, rows_of
+from gssr.store.read import device_of, event_of, is_whole, whole_rows, with_file
+from gssr.store.recording import Rows, RunFile, TablesOnDisk, rows_of
+from gssr.store.table import Table
 
 #: Gives the text that a row points at.
 TextOf = Callable[[Any], str]
@@ -29,17 +31,27 @@ class Follower:
         self._held: dict[str, list[Rows]] | None = None if last_rows else {name: [] for name in _SAMPLES}
         self._text = bytearray()
         self._next: dict[str, int] = {}
-        self.file = replace(file, tables=self._tables, text=self._all_text)
+        self.file = file if last_rows else replace(file, tables=self._tables, text=self._all_text)
 
     def read_on(self) -> None:
         """Raises UnreadableFile, after which it can be called again."""
         with_file(self.file.path, self._read_on)
+        if self._held is None:
+            self._point_at_disk()
 
     def let_go(self) -> None:
-        self._held = None
-        self._text = bytearray()
+        if self._held is not None:
+            self._held, self._text = None, bytearray()
+            self._point_at_disk()
+
+    def _point_at_disk(self) -> None:
+        """With the tables' present sizes, by which the analysis decides how much to read at once."""
+        if isinstance(tables := copy.copy(self._on_disk.tables), TablesOnDisk):
+            tables.sizes = {**tables.sizes, **self._next}
+        self.file = replace(self.file, tables=tables, text=self._on_disk.text)
 
     def _tables(self, names: Sequence[str]) -> list[Rows]:
+        # An analysis that began before `let_go` still calls this.
         if (held := self._held) is None or not set(names) <= held.keys():
             return self._on_disk.tables(names)
         return [np.concatenate(held[name] or [rows_of(name, ())]) for name in names]
@@ -50,7 +62,7 @@ class Follower:
 
     def _read_on(self, file: Any) -> None:
         # Opening a table fixes its length. Samples must not lag behind the event that ends them, nor texts behind rows.
-        tables = {name: dataset_of(file, name) for name in ("events", *_SAMPLES, "devices", "text")}
+        tables = {name: Table(file, name) for name in ("events", *_SAMPLES, "devices", "text")}
         text = tables["text"]
         if self._held is not None and text.shape[0] > len(self._text):
             self._text += text[len(self._text) :].astype("u1").tobytes()
@@ -69,7 +81,7 @@ class Follower:
             self.file = replace(self.file, events=earlier + events)
             self._keep("events", rows)
 
-    def _new_rows(self, name: str, table: Any) -> Iterator[Rows]:
+    def _new_rows(self, name: str, table: Table) -> Iterator[Rows]:
         size = table.shape[0]
         self._next.setdefault(name, max(0, size - self._last_rows.get(name, size)))
         while (start := self._next[name]) < size:
@@ -91,7 +103,7 @@ class Follower:
             held[name] = parts if len(parts) < _MOST_PARTS else [np.concatenate(parts)]
 
 
-def _text_of(text: Any, row: Any) -> str:
+def _text_of(text: Table | bytearray, row: Any) -> str:
     start, length = int(row["text_start"]), int(row["text_length"])
     if start < 0 or length <= 0:
         return ""

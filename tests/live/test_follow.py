@@ -57,7 +57,9 @@ def test_a_long_file_is_taken_up_near_its_end_and_analysed_whole(tmp_path):
     follower.read_on()
     assert len(times()) == 10
     assert times()[0] > 294
-    assert len(follower.file.read("gpu")[0]) == 600
+    replay.advance(400)
+    follower.read_on()
+    assert len(follower.file.read("gpu")[0]) == follower.file.tables.sizes["gpu"] == 800
 
 
 def test_rows_that_arrive_after_their_table_has_grown_are_not_lost(tmp_path):

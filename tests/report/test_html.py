@@ -98,6 +98,16 @@ def test_a_drag_zooms_every_plot_and_a_double_click_goes_back(shell, browser):
     assert browser.errors() == []
 
 
+def test_a_stall_too_short_for_its_cell_is_marked(shell, browser):
+    stalled = dict.fromkeys(("sm_active", "gpu_util"), lambda t: np.where((t > 9000) & (t <= 9008), 0.0, 0.9))
+    gpus = {index: stalled if index == 2 else {"sm_active": 0.9, "gpu_util": 0.9} for index in range(4)}
+    write_rank(shell.folder / "profile_out", gpus, seconds=20_000, period=1.0)
+    browser.open(page_of(shell).as_uri())
+    dots = browser.js("document.querySelector('.chart').data.find((trace) => trace.mode === 'markers')")
+    assert (dots["x"], dots["y"]) == (pytest.approx([2.5], abs=0.01), [2])
+    assert len(browser.find("section:first-of-type .point")) == 1
+
+
 def test_markup_in_users_text_stays_text(shell, browser):
     header = {"label": MARKUP, "command": ["python", MARKUP, "\x1b[2J"]}
     write_rank(shell.folder / "profile_out", {0: {"sm_active": 0.5}}, header=header, node="<b>n&lt;</b>", job=MARKUP)

@@ -140,14 +140,12 @@ def _findings(now: RunNow, review: Review | None, width: int, height: int) -> li
         ]
     shown: dict[int, list[Line]] = {}
     for position in sorted(range(len(blocks)), key=lambda position: blocks[position][0]):
-        priority, lines = blocks[position]
-        if len(lines) > height and priority < 4:
-            if height > 0:
-                lead, (text, style) = lines[height - 1]
-                shown[position] = [*lines[: height - 1], [lead, (clip(f"{text} …", width - len(lead[0])), style)]]
-            break
-        if len(lines) <= height:
-            shown[position], height = lines, height - len(lines)
+        lines = blocks[position][1]
+        shown[position] = lines[: max(0, height)]
+        if 0 < height < len(lines):
+            lead, (text, style) = lines[height - 1]
+            shown[position][-1] = [lead, (clip(f"{text} …", width - len(lead[0])), style)]
+        height -= len(lines)
     return [line for position in sorted(shown) for line in shown[position]]
 
 

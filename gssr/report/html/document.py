@@ -47,7 +47,6 @@ def report(run: Run, unreadable: Sequence[UnreadableFile] = (), steps: Steps | N
         "How it was recorded": tables.provenance(run),
         "Definitions": tables.definitions(),
     }
-    run.closeups.release()
     anchors = {title: title.lower().replace("'", "").replace(" ", "-") for title, parts in sections.items() if parts}
     links = tag("nav", *(tag("a", title, href=f"#{anchor}") for title, anchor in anchors.items()))
     return tag(

@@ -45,7 +45,9 @@ def heatmap(run: Run, name: str) -> Element:
     factor, unit = scale_for(metric.unit, top)
     step = 1.0 if metric.unit == "fraction" else _round_up(top * factor / _MOST_STEPS)
     cells = np.where(np.isnan(values), np.where(idle > 0, _IDLE, _GAP), np.rint(values * factor / step))
+    stalls = [(float(stall.start_s), stall.gpu // size) for stall in shared.short_stalls(run, name)]
     data = {
+        "stalls": stalls,
         "cells": base64.b64encode(cells.astype(np.uint8).tobytes()).decode(),
         "step": step,
         "top": top * factor,
@@ -59,6 +61,7 @@ def heatmap(run: Run, name: str) -> Element:
         f"Cells are rounded to {step:g} {unit}." * (metric.unit != "fraction"),
         "Grey: no reading." * bool((cells == _GAP).any()),
         "Peach: allocated, with no rank on it." * bool((cells == _IDLE).any()),
+        "Red: a stall too short to darken its cell." * bool(stalls),
         "Not every row fits: drag a box to zoom in on some." * (len(labels) > _MOST_PX),
         f"A row is the mean of {size} GPUs." * (size > 1),
     ]

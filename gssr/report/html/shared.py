@@ -9,6 +9,7 @@ from gssr.report.pdf.findings import _curve as proof_curve
 from gssr.report.pdf.findings import _owner as owner_of
 from gssr.report.pdf.findings import _title as proof_title
 from gssr.report.pdf.heatmap import READINGS, limit_of
+from gssr.report.pdf.heatmap import _stalls as short_stalls
 from gssr.report.pdf.marks import marks_of
 from gssr.report.pdf.panel import METRICS, Curve, curve_across
 from gssr.report.pdf.panel import _bars as histogram_bars
@@ -53,5 +54,6 @@ __all__ = [
     "proof_curve",
     "proof_title",
     "proposal_rows",
+    "short_stalls",
     "table_cells",
 ]

@@ -33,6 +33,8 @@ function heatmapFigure(data, timeline, pixels) {
   const traces = [
     layer((cell) => (cell < IDLE ? cell * data.step : null), { colorscale: "Viridis", zmin: 0, zmax: data.top, colorbar }),
     shaded([[0, -0.5], ...sides, [0, rows - 0.5]], mean.colour, 1, { xaxis: "x2", line: { color: mean.colour, width: 1 } }),
+    trace(data.stalls.map(([seconds, row]) => [seconds * timeline.factor, row]),
+      { mode: "markers", marker: { color: "#c1121f", size: 7, line: { color: "white", width: 1 } } }),
     ...lineTraces(mean, timeline, { yaxis: "y2" }),
   ];
   if (data.rows.some((row) => row.includes(IDLE))) {
