@@ -55,7 +55,7 @@ def _pss(pid):
 def _once(command, folder, watch):
     """Memory is the peak of the summed PSS of all its processes. Watching costs time, so it is optional."""
     start, peak = time.perf_counter(), 0
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while watch and process.poll() is None:
             peak = max(peak, sum(map(_pss, [process.pid, *descendants(process.pid)])))
             time.sleep(0.05)

@@ -44,6 +44,8 @@ class _Cells:
     #: Allocated, with no rank that could use it.
     idle: "np.ndarray[Any, Any]"
     means: Floats
+    #: Over all GPUs, by bin.
+    overall: Floats
     labels: list[str]
     gpus_per_row: int
 
@@ -64,7 +66,7 @@ def heatmap(run: Run, name: str, row_height: float = 11.0, tallest: float = 124.
     if _stalls(run, name):
         words.append("Red: a stall too short to darken its cell.")
     if cells.gpus_per_row > 1:
-        words.append(f"A row is the mean of {cells.gpus_per_row} GPUs.")
+        words.append(f"Of every {cells.gpus_per_row} GPUs, the least typical is shown.")
     return [plot, style.caption(" ".join(words))]
 
 
@@ -80,13 +82,13 @@ def _cells(run: Run, name: str) -> _Cells:
     idle = np.isnan(values) & (run.edges[1:] > np.array(since)[:, None])
     means = np.array([metrics[name].mean if name in metrics else np.nan for metrics in series])
     labels = [gpu.label for gpu in run.gpus] + unseen
-    if (size := math.ceil(len(labels) / _MOST_ROWS)) == 1:
-        return _Cells(values, idle, means, labels, 1)
-
-    def pooled(array: Any) -> Floats:
-        return np.array([ignoring_gaps(np.nanmean, array[i : i + size], axis=0) for i in range(0, len(array), size)])
-
-    return _Cells(pooled(values), np.isnan(pooled(values)) & (pooled(idle) > 0), pooled(means), labels[::size], size)
+    overall, size = ignoring_gaps(np.nanmean, values, axis=0), math.ceil(len(labels) / _MOST_ROWS)
+    if size == 1:
+        return _Cells(values, idle, means, overall, labels, 1)
+    # A mean of several would hide a straggler or an unused GPU.
+    oddness = np.nan_to_num(np.abs(means - ignoring_gaps(np.nanmedian, means)), nan=np.inf)
+    shown = [first + int(oddness[first : first + size].argmax()) for first in range(0, len(labels), size)]
+    return _Cells(values[shown], idle[shown], means[shown], overall, labels[::size], size)
 
 
 def limit_of(run: Run, name: str) -> float | None:
@@ -102,7 +104,7 @@ def limit_of(run: Run, name: str) -> float | None:
 
 def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) -> None:
     metric = GPU_METRICS[name]
-    largest = float(np.nan_to_num(cells.values).max())
+    largest = float(np.nan_to_num([*cells.values, cells.overall]).max())
     top = 1.0 if metric.unit == "fraction" else max(limit_of(run, name) or 0.0, largest) or 1.0
     factor, unit = scale_for(metric.unit, top)
     top = float(f"{top * factor:.3g}")
@@ -130,7 +132,7 @@ def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) ->
     main.set_xticks([tick for tick in main.get_xticks() if 0 <= tick < 0.97 * edges[-1]])
 
     above = add_axes(figure, left, _BOTTOM + height + _SPACE, width, _ABOVE)
-    x, y = steps(edges, ignoring_gaps(np.nanmean, cells.values, axis=0) * factor)
+    x, y = steps(edges, cells.overall * factor)
     above.fill_between(x, y, color=style.BLUE, alpha=0.2, linewidth=0)
     above.plot(x, y, color=style.BLUE, linewidth=0.7, clip_on=False)
     above.set(xlim=(0, edges[-1]), ylim=(0, top), xticks=[])

@@ -18,6 +18,7 @@ from gssr.report.pdf import style
 
 #: Some viewers blur an image as they enlarge it, so a heatmap's cells are repeated up to this many.
 _LEAST_PIXELS = 400
+_STOP, _MOVE, _CLOSE = int(Path.STOP), int(Path.MOVETO), int(Path.CLOSEPOLY)
 _CAPS = {"butt": 0, "round": 1, "projecting": 2}
 
 
@@ -94,17 +95,10 @@ class _Renderer(RendererBase):
 
     def draw_path(self, gc: Any, path: Any, transform: Any, rgbFace: Any = None) -> None:
         canvas = self._canvas
-        outline, drawn = canvas.beginPath(), False
-        for points, code in path.iter_segments(transform, curves=False, simplify=False):
-            if code == Path.CLOSEPOLY:
-                outline.close()
-            else:
-                (outline.moveTo if code == Path.MOVETO else outline.lineTo)(*points.round(2).tolist())
-                drawn = True
         edge = gc.get_rgb()
         stroked = gc.get_linewidth() > 0 and edge[3] > 0
         filled = rgbFace is not None and len(rgbFace) > 0 and (len(rgbFace) == 3 or rgbFace[3] > 0)
-        if not (drawn and (stroked or filled)):
+        if not ((stroked or filled) and (outline := _outline(path, transform))):
             return
         self._begin(gc)
         if filled:
@@ -116,7 +110,7 @@ class _Renderer(RendererBase):
             canvas.setLineJoin(1)
             if (dashes := gc.get_dashes()[1]) is not None:
                 canvas.setDash([float(length) for length in dashes])
-        canvas.drawPath(outline, stroke=stroked, fill=filled)
+        canvas.addLiteral(f"{outline} {'B*' if stroked and filled else 'S' if stroked else 'f*'}")
         canvas.restoreState()
 
     def _begin(self, gc: Any) -> None:
@@ -125,6 +119,17 @@ class _Renderer(RendererBase):
             outline = self._canvas.beginPath()
             outline.rect(*map(float, box.bounds))
             self._canvas.clipPath(outline, stroke=0)
+
+
+def _outline(path: Any, transform: Any) -> str:
+    """As PDF operators. ReportLab would take longer to spell the numbers than matplotlib takes for the whole plot."""
+    path = path.cleaned(transform, remove_nans=True)
+    points = path.vertices.tolist()
+    return " ".join(
+        "h" if code == _CLOSE else f"{x:.2f} {y:.2f} {'m' if code == _MOVE else 'l'}"
+        for (x, y), code in zip(points, path.codes.tolist(), strict=True)
+        if code != _STOP
+    )
 
 
 def _font_name(properties: Any) -> str:
