@@ -206,7 +206,7 @@ def test_killing_gssr_leaves_the_job_and_nothing_else(shell, driver, trouble):
 def test_ctrl_z_and_bg_in_tmux(shell, driver):
     require("tmux")
     tmux = ["tmux", "-f", "/dev/null", "-S", "tmux.socket"]
-    server = shell.start(*tmux, "-D")
+    server = shell.start(*tmux, "-D", env={"SHELL": "/bin/sh"})
     wait_for((shell.folder / "tmux.socket").exists)
     shell.run(*tmux, "new-session", "-d", "-x200", "-y50", "HISTFILE=/dev/null PS1='ready> ' bash --norc")
 

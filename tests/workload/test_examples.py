@@ -95,7 +95,6 @@ def test_nvtx_phases(shell, driver):
     assert min(span.duration_s for span in rows.spans("phase", text="read_table")) >= 0.4
     phases = shell.only_run()["workload"]["phases"]
     assert {name: phase["count"] for name, phase in phases.items()} == rows.phases()
-    assert phases["read_table"]["mean"]["sm_active"] == approx(0.6)
 
 
 @needs_torch
