@@ -244,7 +244,7 @@ def disk(shell, driver, seconds=40):
         return
     traced = ["strace", "-f", "--seccomp-bpf", "-ttt", "-y", "-e", "%file,write,pwrite64,pread64,fsync,ftruncate,flock"]
     job = [GSSR, "profile", "sleep", str(seconds)]
-    shell.run(*traced, "-o", "calls", *job, env={"CUDA_VISIBLE_DEVICES": 0})
+    shell.run(*traced, "--status=successful,failed", "-o", "calls", *job, env={"CUDA_VISIBLE_DEVICES": 0})
     lines = [line for line in (shell.folder / "calls").read_text().splitlines() if "profile_out" in line]
     calls = [(float(line.split()[1]), line.split()[2].partition("(")[0], line) for line in lines]
     steady = [call for call in calls if 8 <= call[0] - calls[0][0] < seconds - 4]

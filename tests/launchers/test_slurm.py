@@ -70,7 +70,10 @@ def test_main_job_with_pytorch(slurm, shell, driver):
     text = pdf_text(report)
     for expected in (f"{run['score']:.0%}", "python train.py", "NVIDIA H100 80GB HBM3", "n2:1", "410 W"):
         assert expected in text
-    assert re.search(r"\b93(\.0)?%", text)
+    assert [gpu["mean"]["gpu_util"] for gpu in run["gpus"]] == approx([0.93] * 4)
+    # Like the score, it counts a GPU as idle once its ranks have exited.
+    recorded = 1 - idle_s(run) / (run["coverage"] * run["gpu_hours"] * 3600)
+    assert float(re.search(r"GPU utilisation ([\d.]+)%", text)[1]) == approx(93 * recorded, abs=1)
     assert "SIMULATED" not in text
 
 
