@@ -10,11 +10,10 @@ from typing import TypeVar
 from gssr.analysis.gather import DamagedSamples
 from gssr.analysis.runs import Node
 from gssr.errors import UnreadableFile
+from gssr.store.progress import tell
 
 S = TypeVar("S")
 T = TypeVar("T")
-#: Is told what is being done, how much of it is, and how much there is.
-Progress = Callable[[str, int, int], None]
 
 #: A task takes nodes until it has this many samples. It never depends on the workers, so neither does the result.
 _TASK_SAMPLES = 50_000
@@ -24,7 +23,6 @@ _TASK_SAMPLES = 50_000
 class Runner:
     #: Is given the most samples that one GPU has. Gives an executor and its number of workers, or None to work here.
     executor: Callable[[int], tuple[Executor, int] | None] = lambda _: None
-    progress: Progress = lambda *_: None
 
     def each(self, what: str, work: Callable[[list[Node]], T], nodes: list[Node]) -> Iterator[T]:
         """In order. Raises DamagedSamples only at the end, so that few tries find all damaged files."""
@@ -44,7 +42,7 @@ class Runner:
         """In order. Without `samples`, the tasks stay in this process."""
         pool = self.executor(samples) if samples is not None and len(tasks) > 1 else None
         for done, result in enumerate(_ahead(*pool, work, tasks) if pool else map(work, tasks), 1):
-            self.progress(what, done, len(tasks))
+            tell(what, done, len(tasks))
             yield result
 
 

@@ -12,6 +12,7 @@ from gssr.analysis.runs import Node, RunFiles
 from gssr.analysis.samples import Samples, overlay
 from gssr.analysis.tracks import Floats, Track
 from gssr.metrics import GPU_METRICS, HOST_METRICS, Metric
+from gssr.store.progress import tell
 
 Value = str | int | float | None
 
@@ -69,7 +70,8 @@ def pieces_of(run: Run, files: RunFiles) -> Iterator[Piece]:
     owners = dict(zip((gpu.device.uuid for gpu in run.gpus), describe_gpus(run), strict=True))
     start = run.start_unix_s if run.origin.dated else np.nan
     try:
-        for group in files.groups():
+        for done, group in enumerate(groups := files.groups()):
+            tell("Reading the samples", done, len(groups))
             gathered = Gathered(node := Node({file: files.rank_of[file] for file in group}, files.start))
             for uuid in sorted(gathered.sights.keys() & owners.keys(), key=lambda uuid: owners[uuid]["gpu"] or 0):
                 yield Piece(owners[uuid], _tidy(_gpu_rows(gathered.gpu(uuid)), GPU_METRICS, start))

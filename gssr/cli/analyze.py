@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from gssr.cli import outputs
 from gssr.cli.parser import Parser, path
+from gssr.cli.progress import progress_bar
 from gssr.cli.reading import add_reading_options, request_of
 from gssr.cli.workers import add_worker_options, runner_for
 
@@ -79,7 +80,7 @@ def run(arguments: list[str]) -> int:
     if export_path:
         write_export = export.writer_for(export_path)
         outputs.check_replaceable(export_path, None, options.force_overwrite)
-    with runner_for(options) as runner:
+    with runner_for(options.jobs, options.scheduler) as runner:
         analysis, files = analyze_with_files(inputs, request, runner)
     outputs.check_apart(targets, (file for each in analysis.runs for file in each.paths))
     screen = sys.stderr if options.json == "-" else sys.stdout
@@ -98,7 +99,7 @@ def run(arguments: list[str]) -> int:
     if json_path:
         outputs.write(json_path, json_text.to_json(analysis).encode())
     if export_path:
-        with outputs.drafting(export_path) as draft:
+        with outputs.drafting(export_path) as draft, progress_bar():
             write_export(draft, list(zip(analysis.runs, files, strict=True)))
         print(f"Export: {export_path}", file=screen, flush=True)
     for suffix in suffixes:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from gssr.cli import outputs
 from gssr.cli.parser import Parser, path
 from gssr.cli.reading import add_reading_options, request_of
+from gssr.cli.workers import runner_for
 from gssr.errors import GssrError
 
 if TYPE_CHECKING:
@@ -100,7 +101,8 @@ def _only_run(role: str, source: str, name: str | None, request: "Request") -> "
     from gssr.analysis.wording import count
     from gssr.report.headline import identity, printable, title
 
-    analysis, files = analyze_with_files([Path(source)], request)
+    with runner_for(None, None) as runner:
+        analysis, files = analyze_with_files([Path(source)], request, runner)
     for error in analysis.unreadable[:_MOST_LISTED]:
         print(f"gssr: warning: skipped {printable(str(error))}", file=sys.stderr)
     runs = analysis.runs

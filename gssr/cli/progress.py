@@ -4,8 +4,10 @@ import contextlib
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
+
+from gssr.store.progress import LISTENER
 
 #: Shorter work shows none.
 _QUIET_S = 0.5
@@ -13,8 +15,7 @@ _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left"
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function that is told what is being done, how much of it is, and how much there is."""
+def progress_bar() -> Iterator[None]:
     bars: dict[str, Any] = {}
     shown_from = time.monotonic() + _QUIET_S if sys.stderr and sys.stderr.isatty() else float("inf")
 
@@ -36,7 +37,9 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
         bars[what].total = total
         bars[what].update(done - bars[what].n)
 
+    token = LISTENER.set(tell)
     try:
-        yield tell
+        yield
     finally:
+        LISTENER.reset(token)
         close()

@@ -43,19 +43,19 @@ def _jobs(text: str) -> int:
 
 
 @contextlib.contextmanager
-def runner_for(options: argparse.Namespace) -> "Iterator[Runner]":
+def runner_for(jobs: int | None, scheduler: str | None) -> "Iterator[Runner]":
     from gssr.analysis.execute import Runner
 
-    with progress_bar() as progress:
-        if options.scheduler:
+    with progress_bar():
+        if scheduler:
             from gssr.cli.cluster import cluster_executor
 
-            with cluster_executor(options.scheduler) as pool:
-                yield Runner(lambda _: pool, progress)
+            with cluster_executor(scheduler) as pool:
+                yield Runner(lambda _: pool)
         else:
-            with contextlib.closing(_Cores(options.jobs)) as cores:
+            with contextlib.closing(_Cores(jobs)) as cores:
                 try:
-                    yield Runner(cores.executor, progress)
+                    yield Runner(cores.executor)
                 except BrokenExecutor:
                     raise GssrError(
                         "a process of the analysis was killed, perhaps for its memory\nTry again with --jobs 1."

@@ -9,13 +9,15 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from gssr.importers.options import UnreadableImport
+from gssr.store.progress import tell
 
 MOST_BYTES = 16 << 30
 _BLOCK_BYTES = 1 << 20
-_UNPACKERS: dict[bytes, Callable[[Path], io.BufferedIOBase]] = {
-    b"\x1f\x8b": gzip.GzipFile,
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
     b"BZh": bz2.BZ2File,
     b"\xfd7zXZ\0": lzma.LZMAFile,
 }
@@ -46,12 +48,13 @@ class Source:
         with self._stored.open("rb") as file:
             magic = file.read(6)
         unpack = next((unpack for mark, unpack in _UNPACKERS.items() if magic.startswith(mark)), None)
-        self._check_size(self._stored.stat().st_size)
-        with unpack(self._stored) if unpack else self._stored.open("rb") as stream:
+        self._check_size(stored := self._stored.stat().st_size)
+        with self._stored.open("rb") as file, unpack(file) if unpack else file as stream:
             while block := self._read(stream):
                 self.size += len(block)
                 self._check_size(self.size)
                 yield block
+                tell("Importing", file.tell(), stored)
 
     def text(self) -> Iterator[bytes]:
         decoder = None
