@@ -190,7 +190,7 @@ def footprint(shell, driver):
     print("  " + ", ".join(f"{name_of(pid)} {pss_mib([pid]):.1f}" for pid in pids))
 
 
-def slowdown(shell, driver, pairs=40, window_s=2.0):
+def slowdown(shell, driver, pairs=32, window_s=2.0):
     """One job, with gssr's processes stopped in one window of each pair, so that the machine's drift cancels."""
     (path := shell.folder / "counts").write_bytes(bytes(8 * os.cpu_count()))
     process = shell.start(GSSR, "profile", PYTHON, "-c", SPINNER, path)
@@ -200,19 +200,24 @@ def slowdown(shell, driver, pairs=40, window_s=2.0):
         counts = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.int64)
 
     def rates(number):
-        before, began = np.array([counts.sum(), cpu_s(job)]), time.monotonic()
+        """Per second: rounds of work, the job's CPU time, and gssr's."""
+        before, began = np.array([counts.sum(), cpu_s(job), cpu_s(own)]), time.monotonic()
         for pid in own:
             os.kill(pid, number)
         time.sleep(window_s)
-        return (np.array([counts.sum(), cpu_s(job)]) - before) / (time.monotonic() - began)
+        return (np.array([counts.sum(), cpu_s(job), cpu_s(own)]) - before) / (time.monotonic() - began)
 
-    losses = []
+    losses = {"work per second": [], "CPU time that went to gssr": [], "work per second of CPU time": []}
     for _ in range(pairs):
         found = {number: rates(number) for number in order.sample([signal.SIGSTOP, signal.SIGCONT], 2)}
-        losses.append(1 - found[signal.SIGCONT] / found[signal.SIGSTOP])
-    (work, work_within), (time_, time_within) = (mean_and_interval(column) for column in np.transpose(losses).tolist())
-    print(f"Slowdown of a job on all {len(job)} cores, over {pairs} pairs (95% interval):")
-    print(f"  work done {work:+.2%} ± {work_within:.2%}, CPU time that it got {time_:+.2%} ± {time_within:.2%}")
+        (work, its_cpu, taken), (work_alone, cpu_alone, _) = found[signal.SIGCONT], found[signal.SIGSTOP]
+        # The last two make up the first, and other load on the machine disturbs them less.
+        parts = (1 - work / work_alone, taken / (its_cpu + taken), 1 - (work / its_cpu) / (work_alone / cpu_alone))
+        for values, part in zip(losses.values(), parts, strict=True):
+            values.append(float(part))
+    print(f"Loss to a job on all {len(job)} cores, over {pairs} pairs (95% interval):")
+    for name, values in losses.items():
+        print("  {}: {:+.2%} ± {:.2%}".format(name, *mean_and_interval(values)))
 
 
 def size(shell, driver):
