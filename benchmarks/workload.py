@@ -6,6 +6,8 @@ python -m benchmarks.workload [PART...]
 import statistics
 import subprocess
 
+import numpy as np
+
 from benchmarks.overhead import mean_and_interval, run
 from tests.support.command import GSSR, PYTHON
 
@@ -51,7 +53,7 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 batches = iter(torch.utils.data.DataLoader(torch.randn(1, 64).expand(10**7, 64), batch_size=8))
 for line in sys.stdin:
     steps, filler_s = int(line.split()[0]), float(line.split()[1])
-    began = time.perf_counter()
+    began, used = time.perf_counter(), time.process_time()
     for _ in range(steps):
         batch = next(batches)
         with nvtx.annotate("forward"): loss = model(batch).square().mean()
@@ -59,7 +61,7 @@ for line in sys.stdin:
         until = time.thread_time() + filler_s
         while time.thread_time() < until: pass
         optimizer.step(); optimizer.zero_grad()
-    print((time.perf_counter() - began) / steps, flush=True)
+    print((time.perf_counter() - began) / steps, (time.process_time() - used) / steps, flush=True)
 """
 
 
@@ -76,27 +78,29 @@ def calls(shell, driver):
         print(f"{recording} µs in the median; with no recording {without.rpartition(' ')[2]} µs")
 
 
-def loop(shell, driver, launches=3, pairs=40, steps=25):
+def loop(shell, driver, launches=2, pairs=40, steps=25):
     """The two take turns, a block of steps at a time, so that the machine's drift cancels."""
     added, plain = [], []
 
     def step_s(job, filler_s):
+        """By the clock, and in CPU time of all the script's threads."""
         print(steps, filler_s, file=job.stdin, flush=True)
-        return float(job.stdout.readline())
+        return np.array(job.stdout.readline().split(), float)
 
     for _ in range(launches):
         wrappers = ([], [GSSR, "profile", "--python"])
         jobs = [shell.start(*wrapper, PYTHON, "-c", LOOP, stdin=subprocess.PIPE) for wrapper in wrappers]
-        filler_s = 0.019 - min(step_s(job, 0.009) for job in jobs * 2)
+        filler_s = 0.019 - min(step_s(job, 0.009)[1] for job in jobs * 2)
         for pair in range(pairs):
             found = {job: step_s(job, filler_s) for job in jobs[:: 1 if pair % 2 else -1]}
-            plain.append(found[jobs[0]])
+            plain.append(found[jobs[0]][1])
             added.append(found[jobs[1]] / found[jobs[0]] - 1)
         for job in jobs:
             shell.wait(job)
-    mean, within = mean_and_interval(added)
-    print(f"--python on steps of {1000 * statistics.median(plain):.1f} ms: {mean:+.2%} ± {within:.2%} (95% interval)")
-    print(f"  median {statistics.median(added):+.2%} of {len(added)} pairs")
+    print(f"--python on steps of {1000 * statistics.median(plain):.1f} ms, over {len(added)} pairs (95% interval):")
+    for name, values in zip(("time", "CPU time"), np.transpose(added).tolist(), strict=True):
+        mean, within = mean_and_interval(values)
+        print(f"  {name}: {mean:+.2%} ± {within:.2%}, median {statistics.median(values):+.2%}")
 
 
 if __name__ == "__main__":

@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
     from gssr.workload.session import Session, SpanRow
 
-_DELIVERY_S = 0.25
+_DELIVERY_S = 0.5
 _SAMPLE_S = 0.1
+_PRIME = 2**31 - 1
 #: Rows at once and rows per second, for each process.
 _LIMITS = {
     "value": (100_000, 500),
@@ -52,6 +53,7 @@ class Courier:
             self._allowances["phase"] = Allowance(_FORKED_BURST, _LIMITS["phase"][1])
         self._stacks: list[SpanRow] = []
         self._sampled_at = monotonic()
+        self._chance = self._pid
         self._told_dropped = dict.fromkeys(session.dropped, 0)
         self._lost = dict(self._told_dropped)
         self._heard = self._complained = False
@@ -100,7 +102,9 @@ class Courier:
         if not self._session.sampled:
             return max(0.0, due - monotonic())
         # Uneven, or it could fall into step with the training loop and always find the same line.
-        return _SAMPLE_S * (0.5 + os.urandom(1)[0] / 255)
+        # A sequence of its own: `random` is the script's, and a system call would hand the GIL over.
+        self._chance = self._chance * 48271 % _PRIME
+        return _SAMPLE_S * (0.5 + self._chance / _PRIME)
 
     def _sample(self) -> None:
         """C code that holds the GIL delays a sample, so each stands for all the time since the last."""

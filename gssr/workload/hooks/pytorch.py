@@ -28,8 +28,10 @@ def _count(optimizer: Any) -> None:
     if (current := session.current) is None or not current.hooked or type(optimizer).__hash__ is None:
         return
     if optimizer in _stepped or not _stepped:
-        _stepped.clear()
         current.optimizer_step()
+        if len(_stepped) == 1:
+            return
+        _stepped.clear()
     _stepped.add(optimizer)
 
 
@@ -59,7 +61,9 @@ def _begin_wait() -> float | None:
     current = session.current
     if current is None or not current.hooked or threading.get_ident() != current.main_thread[0]:
         return None
-    if getattr(_waiting, "now", False) or sys.modules["torch.utils.data"].get_worker_info() is not None:
+    if getattr(_waiting, "now", False):
+        return None
+    if not current.sampled and sys.modules["torch.utils.data"].get_worker_info() is not None:
         return None
     _waiting.now = current.sampled = True
     return monotonic()
@@ -68,4 +72,4 @@ def _begin_wait() -> float | None:
 def _end_wait(started: float) -> None:
     _waiting.now, now = False, monotonic()
     if (current := session.current) is not None:
-        current.span("loader", (now, now - started, current.thread.id, 0, stacks.caller(sys._getframe(1))))
+        current.span("loader", (now, now - started, current.thread.id, 0, stacks.caller(sys._getframe(2))))
