@@ -26,8 +26,5 @@ class Closeups:
                 return track.binned(edges)[:, 0]
         return None
 
-    def release(self) -> None:
-        pass
-
     def _gathered(self, rank: int, name: str) -> Gathered:
         return Gathered(next(node for node in self._nodes if rank in node.rank_of.values()), {name})

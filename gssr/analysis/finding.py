@@ -25,6 +25,8 @@ LEDGER = {
 }
 #: A smaller share stays in the ledger and is no finding.
 LEAST_LOSS = 0.03
+#: The findings that single out GPUs.
+BLAMING = ("straggler", "throttling", "gpu_fault", "unused_gpu", "shared_gpu")
 
 
 class Line(NamedTuple):

@@ -77,7 +77,7 @@ def _paths_in(item: Path, unreadable: list[UnreadableFile]) -> Iterator[Path]:
     failures = len(unreadable)
     recordings: list[Path] = []
     others: list[Path] = []
-    for path in _files_under(item, unreadable):
+    for path in files_under(item, unreadable):
         if path.name.endswith(SUFFIX) or named_like_one(path.name):
             recordings.append(path)
         elif len(others) < _MOST_GLANCED_AT:
@@ -90,7 +90,7 @@ def _paths_in(item: Path, unreadable: list[UnreadableFile]) -> Iterator[Path]:
         raise GssrError(f"no recordings in {item}\n{_HOW_TO_RECORD}")
 
 
-def _files_under(top: Path, unreadable: list[UnreadableFile]) -> Iterator[Path]:
+def files_under(top: Path, unreadable: list[UnreadableFile]) -> Iterator[Path]:
     def note(error: OSError) -> None:
         unreadable.append(UnreadableFile(Path(error.filename), str(error.strerror).lower()))
 

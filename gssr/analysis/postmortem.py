@@ -41,7 +41,9 @@ def find_post_mortem(run: Run) -> PostMortem | None:
     failed, hang = _failed(run), _hang(run)
     if hang and not failed and hang[1] - hang[0] < min(_LONG_HANG_S, LEAST_LOSS * run.duration_s):
         hang = None
-    if not (failed or hang):
+    failed_by = max((run.rank_ends[rank] for rank in failed), default=0.0)
+    goes_on = any(run.rank_ends[rank] > failed_by + _LOST_S for rank in run.growing_ranks)
+    if not hang and (goes_on or not failed):
         return None
     first = stopped_first(run)
     suspects = first.ranks or failed or list(run.rank_ends)
@@ -61,6 +63,8 @@ def find_post_mortem(run: Run) -> PostMortem | None:
 
 def _failed(run: Run) -> list[int]:
     cut_off = set(run.incomplete_ranks) - set(run.growing_ranks) - set(run.exit_codes)
+    # After --max-runtime a file stays open, and silent, for as long as the job runs.
+    cut_off = set() if any(event.kind == Kind.MAX_RUNTIME for event in run.occurrences) else cut_off
     return sorted({rank for rank, code in run.exit_codes.items() if code} | cut_off)
 
 

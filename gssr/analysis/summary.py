@@ -1,6 +1,5 @@
 """One run's summary, put together from its nodes'."""
 
-import re
 from functools import partial
 
 from gssr.analysis.allocation import all_ranks_found, find_allocation
@@ -16,7 +15,7 @@ from gssr.analysis.runs import Node, RunFiles
 from gssr.analysis.score import find_figures, find_score
 from gssr.analysis.shape import Shape, find_shape
 from gssr.analysis.survey import Survey, survey_nodes
-from gssr.analysis.wording import signal_name
+from gssr.analysis.wording import natural, signal_name
 from gssr.analysis.workload.summary import find_workload
 from gssr.analysis.workload.workers import ranks_are_the_scripts
 from gssr.store.recording import Event, Origin, RunFile
@@ -52,8 +51,8 @@ def summarise(files: RunFiles, runner: Runner | None = None) -> Run:
         exit_codes={rank: event.code for file, rank in ranked if (event := file.first(Kind.EXIT))},
         last_memory=reduced.last_memory,
         rank_nodes={rank: file.header.placement.node for file, rank in ranked},
-        nodes=sorted({file.header.placement.node for file in files.files}, key=_natural),
-        gpus=sorted(gpus, key=lambda g: (_natural(g.host), g.device.index, g.device.mig_instance, g.recorded_by)),
+        nodes=sorted({file.header.placement.node for file in files.files}, key=natural),
+        gpus=sorted(gpus, key=lambda g: (natural(g.host), g.device.index, g.device.mig_instance, g.recorded_by)),
         allocation=allocation,
         rank_series=reduced.rank_series,
         node_series=reduced.node_series,
@@ -104,11 +103,6 @@ def _ended_badly(file: RunFile) -> bool:
     return ending.code != 0 if ending else not file.closed
 
 
-def _natural(name: str) -> list[str | int]:
-    """Puts n2 before n10."""
-    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"([0-9]{1,18})", name))]
-
-
 def _occurrences(files: RunFiles) -> list[Occurrence]:
     """The same event in many ranks' files, or on many GPUs, is told once."""
     merged: dict[tuple[str, str, str], tuple[float, dict[str, None]]] = {}
@@ -122,7 +116,7 @@ def _occurrences(files: RunFiles) -> list[Occurrence]:
             first, places = merged.get(key, (time_s, {}))
             places[gpu_label(node, event.device) if event.device else place] = None
             merged[key] = (min(first, time_s), places)
-    found = [Occurrence(time_s, *key, sorted(places, key=_natural)) for key, (time_s, places) in merged.items()]
+    found = [Occurrence(time_s, *key, sorted(places, key=natural)) for key, (time_s, places) in merged.items()]
     return sorted(found, key=lambda occurrence: occurrence.time_s)
 
 

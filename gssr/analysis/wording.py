@@ -1,5 +1,6 @@
 """Numbers and lists as people read them."""
 
+import re
 import signal
 from collections.abc import Iterable, Sequence
 
@@ -72,3 +73,8 @@ def sentence(text: str) -> str:
 
 def when(condition: object, text: str) -> str:
     return text if condition else ""
+
+
+def natural(name: str) -> list[str | int]:
+    """Puts n2 before n10."""
+    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"([0-9]{1,18})", name))]

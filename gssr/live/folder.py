@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gssr.analysis.inputs import _files_under
+from gssr.analysis.inputs import files_under
 from gssr.analysis.runs import group_into_runs
 from gssr.errors import GssrError, UnreadableFile
 from gssr.live.feed import State
@@ -97,7 +97,7 @@ class Folder:
 
     def _list(self) -> None:
         began, self._unlisted = time.monotonic(), []
-        found = dict.fromkeys(path for path in _files_under(self._path, self._unlisted) if path.name.endswith(SUFFIX))
+        found = dict.fromkeys(path for path in files_under(self._path, self._unlisted) if path.name.endswith(SUFFIX))
         self._list_at = began + min((time.monotonic() - began) / _LISTING_SHARE, _LONGEST_UNLISTED_S)
         self._refused = {path: refusal for path, refusal in self._refused.items() if path in found}
         for key, job in list(self._jobs.items()):

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple, cast
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
-from gssr.analysis.result import Run, gpu_label
+from gssr.analysis.result import gpu_label
 from gssr.analysis.runs import RunFiles
-from gssr.analysis.summary import _natural
 from gssr.analysis.tracks import Floats
+from gssr.analysis.wording import natural
 from gssr.analysis.workload.workers import ranks_are_the_scripts
 from gssr.live.feed import Feed, State
 from gssr.live.progress import Progress, progress_of
@@ -86,21 +86,17 @@ class RunNow:
     def identity(self) -> str:
         return headline.identity(self._named())
 
-    def _named(self) -> Run:
+    def _named(self) -> headline.Named:
         files = self.files
         paths, nodes = [file.path for file in files.files], {rank.node for rank in self.ranks}
-        return cast(Run, _Named(self.header, paths, files.expected, nodes, files.start, Origin()))
-
-
-class _Named(NamedTuple):
-    """The fields of a `Run` that name it, which are known long before its analysis."""
-
-    header: Header
-    paths: list[Path]
-    ranks_expected: int
-    nodes: set[str]
-    start_unix_s: float
-    origin: Origin
+        return SimpleNamespace(
+            header=self.header,
+            paths=paths,
+            ranks_expected=files.expected,
+            nodes=nodes,
+            start_unix_s=files.start,
+            origin=Origin(),
+        )
 
 
 class _Unfinished(RunFile):
@@ -162,7 +158,7 @@ def _gpus(states: dict[Feed, State], end: float, trend_s: float) -> list[GpuNow]
         trend = partial(_trend, feed, device, _own_time(feed.file, end), trend_s)
         now = (feed.recent.of_gpu(device), feed.recent.processes.get(device.number, [])) if running else ({}, [])
         gpus.append(GpuNow(feed.file.header.placement.node, device, states[feed], now[0], trend, now[1]))
-    return sorted(gpus, key=lambda gpu: (_natural(gpu.host), gpu.device.index, gpu.device.mig_instance))
+    return sorted(gpus, key=lambda gpu: (natural(gpu.host), gpu.device.index, gpu.device.mig_instance))
 
 
 def _best(views: list[tuple[Feed, Device]]) -> tuple[Feed, Device]:

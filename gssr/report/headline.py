@@ -3,13 +3,28 @@
 import shlex
 import unicodedata
 from datetime import datetime, timezone
+from pathlib import Path
+from typing import Protocol
 
 from gssr.analysis.finding import LEDGER, UNEXPLAINED, WORKING
 from gssr.analysis.result import Run
 from gssr.analysis.wording import count, percent
+from gssr.store.header import Header
+from gssr.store.recording import Origin
 
 SIMULATED = "SIMULATED: the GPU readings come from a model, not from a GPU."
 _BASES = {"gpu_util": "GPU utilisation", "gr_active": "engine activity"}
+
+
+class Named(Protocol):
+    """The fields of a `Run` that name it, which are known before its analysis."""
+
+    header: Header
+    paths: list[Path]
+    ranks_expected: int
+    nodes: list[str]
+    start_unix_s: float
+    origin: Origin
 
 
 def printable(text: str) -> str:
@@ -24,21 +39,21 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
-def title(run: Run) -> str:
+def title(run: Named) -> str:
     return run.header.label or run.header.run_id or shorten(command(run), 60) or run.paths[0].name
 
 
-def command(run: Run) -> str:
+def command(run: Named) -> str:
     """Quoted only where a shell would need it."""
     words = run.header.command
     return " ".join(word if word.isalnum() else shlex.quote(word) for word in words)
 
 
-def started(run: Run) -> datetime:
+def started(run: Named) -> datetime:
     return datetime.fromtimestamp(run.start_unix_s, timezone.utc)
 
 
-def identity(run: Run) -> str:
+def identity(run: Named) -> str:
     place = run.header.placement
     parts = [f"job {place.job}"] if place.job else []
     if array := place.allocation.get("SLURM_ARRAY_JOB_ID"):

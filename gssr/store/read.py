@@ -191,6 +191,3 @@ def event_of(row: Any, devices: dict[int, Device], text: bytes | bytearray) -> E
         code=int(row["code"]),
         text=_text(text[start : start + length]) if start >= 0 else "",
     )
-
-
-dataset_of = Table

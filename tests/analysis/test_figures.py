@@ -1,6 +1,7 @@
 """Figures whose right values follow from hand-made samples, and the ledger on any samples at all."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -97,3 +98,12 @@ def test_work_that_never_lasts_is_no_late_start(tmp_path):
     blips = {"gpu_util": lambda times: 0.9 * (times % 12 == 6)}
     write_rank(tmp_path, {0: {"gpu_util": 0.95}, 1: blips}, 200)
     assert [finding["kind"] for finding in summary(tmp_path)["findings"]] == ["input_stall"]
+
+
+def test_a_job_that_runs_on_has_no_post_mortem(tmp_path):
+    busy = {"sm_active": 0.9}
+    write_rank(tmp_path / "one rank", {0: busy}, 20, exit_code=137, rank=0, size=2)
+    write_rank(tmp_path / "one rank", {1: busy}, 60, exit_code=None, rank=1, size=2)
+    limited = write_rank(tmp_path / "limited", {0: busy}, 60, exit_code=None, events=[{"kind": "max_runtime"}])
+    os.utime(limited, (0, 0))
+    assert [summary(folder)["post_mortem"] for folder in tmp_path.iterdir()] == [None, None]

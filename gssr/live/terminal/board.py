@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from gssr.analysis.finding import BLAMING
 from gssr.analysis.result import Run
 from gssr.analysis.series import Series
 from gssr.analysis.signals import BASES
@@ -14,8 +15,6 @@ from gssr.live.feed import State
 from gssr.live.now import GpuNow, RunNow
 from gssr.live.review import Review
 
-#: The findings that single out GPUs.
-_BLAMING = ("straggler", "throttling", "gpu_fault", "unused_gpu", "shared_gpu")
 _PEAKS = ("mem_used_bytes", "temp_c")
 _HOTTEST_C = 100.0
 _SLOWED = 0.01
@@ -46,7 +45,7 @@ class Board:
             ]
         if run and not now.is_machine:
             ranks = {gpu.device.uuid: gpu.rank for gpu in run.gpus if gpu.rank is not None}
-            found = (finding for finding in reversed(run.diagnosis.findings) if finding.kind in _BLAMING)
+            found = (finding for finding in reversed(run.diagnosis.findings) if finding.kind in BLAMING)
             blamed = {run.gpus[position].device.uuid: finding.kind for finding in found for position in finding.gpus}
         basis = next((name for name in BASES if any(name in gpu.values for gpu in gpus)), BASES[0])
         return cls(gpus, basis, trend_s, ended, ranks, blamed)

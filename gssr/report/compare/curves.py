@@ -12,12 +12,13 @@ from gssr.analysis.compare.side import Side
 from gssr.analysis.tracks import Floats
 from gssr.analysis.units import time_scale
 from gssr.metrics import GPU_METRICS
+from gssr.report.content import palette
 from gssr.report.pdf import style
 from gssr.report.pdf.plot import Plot, add_axes
 
 _HEIGHT = 128.0
 _MOST_POINTS = 200
-_COLOURS = (style.MUTED, style.ORANGE)
+_COLOURS = (palette.MUTED, palette.ORANGE)
 
 
 def curves(comparison: Comparison) -> list[Flowable]:

@@ -5,11 +5,12 @@ from reportlab.platypus import Flowable, KeepTogether, Spacer
 from gssr.analysis.compare.result import BETTER, WORSE, Comparison, Gate
 from gssr.report import headline
 from gssr.report.compare import curves, words
+from gssr.report.content import palette
 from gssr.report.pdf import pages, style
 from gssr.report.pdf.findings import finding_text
 from gssr.report.pdf.ledger import LedgerBar
 
-_INKS = {BETTER: style.GREEN, WORSE: style.RED}
+_INKS = {BETTER: palette.GREEN, WORSE: palette.RED}
 _WHOLE = ((0, 0), (-1, -1))
 _LABEL = 58.0
 _WIDTHS = [130.0, 58, 58, 72, 98]
@@ -38,14 +39,14 @@ def _verdict(comparison: Comparison, gate: Gate | None) -> Flowable:
     return style.grid(
         [[lines]],
         [style.WIDTH],
-        ("BACKGROUND", *_WHOLE, style.PANEL),
-        ("LINEBEFORE", *_WHOLE, 3, _INKS.get(comparison.deciding.verdict, style.MUTED), "butt"),
+        ("BACKGROUND", *_WHOLE, palette.PANEL),
+        ("LINEBEFORE", *_WHOLE, 3, _INKS.get(comparison.deciding.verdict, palette.MUTED), "butt"),
         *((f"{side}PADDING", *_WHOLE, 8) for side in ("TOP", "BOTTOM", "LEFT", "RIGHT")),
     )
 
 
 def _cells(row: list[str], header: bool) -> list[Flowable]:
-    ink = style.MUTED if header else style.INK
+    ink = palette.MUTED if header else palette.INK
     return [
         style.text(cell, 7.5, _INKS.get(cell, ink), bold=cell in _INKS, alignment=2 if at else 0)
         for at, cell in enumerate(row)
@@ -65,7 +66,7 @@ def _ledgers(comparison: Comparison) -> list[Flowable]:
         return []
     bars = [
         [
-            style.text(name.capitalize(), 7.5, style.MUTED),
+            style.text(name.capitalize(), 7.5, palette.MUTED),
             LedgerBar(run.diagnosis.ledger, run.score.is_upper_bound, style.WIDTH - _LABEL, 16),
         ]
         for name, side in comparison.sides.items()
@@ -73,7 +74,7 @@ def _ledgers(comparison: Comparison) -> list[Flowable]:
     ]
     cells = [_cells(row, not kind) for kind, row in rows.items()]
     for line, (kind, row) in zip(cells, rows.items(), strict=True):
-        line[0] = style.key([(style.LEDGER_COLOURS[kind], row[0])], "", 7.5) if kind else line[0]
+        line[0] = style.key([(palette.LEDGER_COLOURS[kind], row[0])], "", 7.5) if kind else line[0]
     return [
         style.grid(bars, [_LABEL, style.WIDTH - _LABEL], ("VALIGN", *_WHOLE, "MIDDLE"), ("TOPPADDING", *_WHOLE, 2)),
         Spacer(0, 4),

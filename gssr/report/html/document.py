@@ -7,7 +7,9 @@ from gssr.analysis.result import Run
 from gssr.analysis.steps import Steps
 from gssr.errors import UnreadableFile
 from gssr.report import headline
-from gssr.report.html import plots, shared, tables
+from gssr.report.content.charts import charts
+from gssr.report.content.heatmaps import main_heatmap, other_heatmaps
+from gssr.report.html import plots, tables
 from gssr.report.html.findings import findings
 from gssr.report.html.front import front
 from gssr.report.html.heatmap import heatmap
@@ -33,12 +35,11 @@ def report(run: Run, unreadable: Sequence[UnreadableFile] = (), steps: Steps | N
     notes = [f"Not read: {error}." for error in unreadable[:_MOST_UNREADABLE]] + run.notes
     if len(unreadable) > _MOST_UNREADABLE:
         notes.append(f"{len(unreadable) - _MOST_UNREADABLE:,} more files were not read; --json lists them.")
-    basis = run.score.basis if run.score and run.gpus else None
-    mapped = [name for name in shared.READINGS if name not in (basis, "gr_active") and run.mean(name) is not None]
+    basis, mapped = main_heatmap(run), other_heatmaps(run)
     sections = {
         "Findings": findings(run),
         "The script": script_section(run),
-        "Figures for a proposal": tables.proposal(run),
+        "Figures for a proposal": tables.figures(run),
         "The job's steps": tables.overview(run, steps) if steps else [],
         "GPUs over time": _series(run, of_host=False),
         "Heatmaps": [heatmap(run, name) for name in mapped],
@@ -59,13 +60,7 @@ def report(run: Run, unreadable: Sequence[UnreadableFile] = (), steps: Steps | N
 
 
 def _series(run: Run, of_host: bool) -> list[Element]:
-    series = [*run.rank_series.values(), *run.node_series.values()] if of_host else [gpu.series for gpu in run.gpus]
-    panels = []
-    for panel in shared.HOST_PANELS if of_host else shared.GPU_PANELS:
-        found = (shared.curve_across(run, series, name, label) for name, label in panel.lines.items())
-        if curves := list(filter(None, found)):
-            limit = run.host_mean(panel.limit) if panel.limit else shared.limit_of(run, curves[0].metric)
-            panels.append(plots.panel(run, panel.title, curves, limit, panel.reading))
+    panels = [plots.panel(run, *chart) for chart in charts(run, of_host)]
     words = (
         f"Lines are medians across {'ranks or nodes' if of_host else 'GPUs'}, bands their middle 80%, and breaks gaps. "
         "The histogram beside a plot holds all samples, whatever the zoom."

@@ -6,7 +6,7 @@ from gssr.analysis.result import Run
 from gssr.analysis.units import energy, figure
 from gssr.analysis.wording import count, duration, percent, when
 from gssr.report import headline
-from gssr.report.html import shared
+from gssr.report.content import palette
 from gssr.report.html.markup import caption, key, tag
 
 #: The shares of the bar that have room for a cause's name, and for its figure.
@@ -31,16 +31,16 @@ def front(run: Run, notes: list[str]) -> list[Element]:
 def ledger_bar(shares: dict[str, float], upper_bound: bool) -> Element:
     parts = []
     for kind, name, share in headline.ledger(shares, upper_bound):
-        colour, words = shared.LEDGER_COLOURS[kind], f"{name} {percent(share)}"
+        colour, words = palette.LEDGER_COLOURS[kind], f"{name} {percent(share)}"
         shown = words if share >= _NAMED else when(share >= _NUMBERED, percent(share))
-        style = f"width:{share:.3%};background:{colour};color:{shared.ink_on(colour)}"
+        style = f"width:{share:.3%};background:{colour};color:{palette.ink_on(colour)}"
         parts.append(tag("span", shown, style=style, title=words))
     return tag("div", *parts, class_="ledger")
 
 
 def ledger_key(shares: dict[str, float], upper_bound: bool) -> Element:
     entries = headline.ledger(shares, upper_bound)
-    return key((shared.LEDGER_COLOURS[kind], f"{name} {percent(share)}") for kind, name, share in entries)
+    return key((palette.LEDGER_COLOURS[kind], f"{name} {percent(share)}") for kind, name, share in entries)
 
 
 def _verdict(run: Run) -> Element:

@@ -7,11 +7,16 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from gssr.analysis.result import Run
-from gssr.analysis.tracks import Floats
 from gssr.analysis.units import scale_for
 from gssr.metrics import GPU_METRICS
+from gssr.report.content import palette
+from gssr.report.content.curves import (
+    ignoring_gaps,
+    limit_of,
+    matrix,
+)
+from gssr.report.content.heatmaps import READINGS, least_typical, short_stalls
 from gssr.report.headline import printable
-from gssr.report.html import shared
 from gssr.report.html.markup import swatch, tag
 from gssr.report.html.plots import as_json, figure, line_of, numbers
 
@@ -28,24 +33,24 @@ def heatmap(run: Run, name: str) -> Element:
     unseen = run.allocation.unseen.items()
     spare = [f"{node}: unseen" for node, number in unseen for _ in range(min(number, _MOST_UNSEEN_ON_NODE))]
     labels = [gpu.label for gpu in run.gpus] + spare
-    values = shared.matrix(run, [*(gpu.series for gpu in run.gpus), *({} for _ in spare)], name)
+    values = matrix(run, [*(gpu.series for gpu in run.gpus), *({} for _ in spare)], name)
     means = np.full(len(labels), np.nan)
     idle = np.ones(values.shape)
     for row, gpu in enumerate(run.gpus):
         means[row] = gpu.series[name].mean if name in gpu.series else np.nan
         idle[row] = run.edges[1:] > run.allocation.idle_from.get(gpu.device.uuid, math.inf)
-    across = shared.ignoring_gaps(np.nanmean, values, axis=0)
+    across = ignoring_gaps(np.nanmean, values, axis=0)
     if (size := math.ceil(len(labels) / _MOST_ROWS)) > 1:
-        values, means, idle = (_pooled(array, size) for array in (values, means, idle))
+        values, means, idle = (array[least_typical(means, size)] for array in (values, means, idle))
         labels = [f"from {label}" for label in labels[::size]]
 
     metric = GPU_METRICS[name]
-    top = max(shared.limit_of(run, name) or 0.0, float(np.nan_to_num(values).max()))
+    top = max(limit_of(run, name) or 0.0, float(np.nan_to_num(values).max()))
     top = 1.0 if metric.unit == "fraction" or not top else top
     factor, unit = scale_for(metric.unit, top)
     step = 1.0 if metric.unit == "fraction" else _round_up(top * factor / _MOST_STEPS)
     cells = np.where(np.isnan(values), np.where(idle > 0, _IDLE, _GAP), np.rint(values * factor / step))
-    stalls = [(float(stall.start_s), stall.gpu // size) for stall in shared.short_stalls(run, name)]
+    stalls = [(float(stall.start_s), stall.gpu // size) for stall in short_stalls(run, name)]
     data = {
         "stalls": stalls,
         "cells": base64.b64encode(cells.astype(np.uint8).tobytes()).decode(),
@@ -54,26 +59,21 @@ def heatmap(run: Run, name: str) -> Element:
         "unit": unit,
         "labels": list(map(printable, labels)),
         "means": numbers(means * factor),
-        "lines": [line_of(run.edges, np.tile(across * factor, (3, 1)), shared.BLUE)],
+        "lines": [line_of(run.edges, np.tile(across * factor, (3, 1)), palette.BLUE)],
     }
     words = [
-        shared.READINGS[name],
+        READINGS[name],
         f"Cells are rounded to {step:g} {unit}." * (metric.unit != "fraction"),
         "Grey: no reading." * bool((cells == _GAP).any()),
         "Peach: allocated, with no rank on it." * bool((cells == _IDLE).any()),
         "Red: a stall too short to darken its cell." * bool(stalls),
         "Not every row fits: drag a box to zoom in on some." * (len(labels) > _MOST_PX),
-        f"A row is the mean of {size} GPUs." * (size > 1),
+        f"Of every {size} GPUs, the least typical is shown." * (size > 1),
     ]
     height = _FRAME_PX + min(max(_ROW_PX * len(labels), _LEAST_PX), _MOST_PX)
-    legend = [tag("span", swatch(shared.BLUE), "mean ", tag("output"))]
+    legend = [tag("span", swatch(palette.BLUE), "mean ", tag("output"))]
     plot = tag("div", class_="chart", data_heatmap=as_json(data), style=f"height:{height}px")
     return figure(f"{metric.title} ({unit})", legend, plot, " ".join(filter(None, words)))
-
-
-def _pooled(rows: Floats, size: int) -> Floats:
-    parts = np.split(rows, range(size, len(rows), size))
-    return np.array([shared.ignoring_gaps(np.nanmean, part, axis=0) for part in parts])
 
 
 def _round_up(value: float) -> float:

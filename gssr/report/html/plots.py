@@ -8,15 +8,18 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from gssr.analysis.finding import LEDGER
 from gssr.analysis.result import Run
 from gssr.analysis.tracks import Floats
 from gssr.analysis.units import scale_for, time_scale
-from gssr.report.headline import shorten
-from gssr.report.html import shared
+from gssr.report.content import palette
+from gssr.report.content.curves import (
+    METRICS,
+    Curve,
+    histogram_bars,
+)
+from gssr.report.content.marks import mark_keys, marks_of
 from gssr.report.html.markup import caption, key, swatch, tag
 
-_COLOURS = (shared.BLUE, shared.ORANGE, shared.GREEN)
 _DIGITS = 4
 #: Beyond this an axis's arithmetic would overflow.
 _LARGEST = 1e300
@@ -32,42 +35,38 @@ def as_json(data: dict[str, Any]) -> str:
 
 def timeline(run: Run) -> str:
     """What all of a run's plots share."""
-    marks, (factor, unit) = shared.marks_of(run), time_scale(run.duration_s)
-    spans = {shared.LEDGER_COLOURS[kind]: np.array(its).tolist() for kind, its in marks.spans.items()}
+    marks, (factor, unit) = marks_of(run), time_scale(run.duration_s)
+    spans = {palette.LEDGER_COLOURS[kind]: np.array(its).tolist() for kind, its in marks.spans.items()}
     phases = {
-        colour: np.array(its).tolist() for colour, its in zip(shared.PHASE_COLOURS, marks.phases.values(), strict=False)
+        colour: np.array(its).tolist()
+        for colour, its in zip(palette.PHASE_COLOURS, marks.phases.values(), strict=False)
     }
     axis = {"end": float(run.edges[-1]), "factor": factor, "unit": unit}
     return as_json(axis | {"spans": spans, "phases": phases, "faults": marks.faults})
 
 
 def marks_key(run: Run) -> list[Element]:
-    marks = shared.marks_of(run)
-    names = {shared.LEDGER_COLOURS[kind]: name for kind, name in LEDGER.items() if kind in marks.spans}
-    names |= {shared.RED: "a fault or failure (line)"} if marks.faults else {}
-    phases = dict(zip(shared.PHASE_COLOURS, (shorten(name, 40) for name in marks.phases), strict=False))
-    keys = (("Marked above each plot:", names), ("The script's phases, behind the lines:", phases))
-    return [key(entries.items(), lead) for lead, entries in keys if entries]
+    return [key(entries, lead) for lead, entries in mark_keys(run).items()]
 
 
 def panel(
     run: Run,
     title: str,
-    curves: Sequence[shared.Curve],
+    curves: Sequence[Curve],
     limit: float | None,
     reading: str = "",
     window: tuple[float, float] | None = None,
 ) -> Element:
     """With a `window` it keeps its own zoom. Without, it has the page's, and a histogram."""
-    unit = shared.METRICS[curves[0].metric].unit
+    unit = METRICS[curves[0].metric].unit
     largest = max(limit or 0.0, *(float(np.nan_to_num(curve.band).max()) for curve in curves))
     factor, label = scale_for(unit, largest)
     top = 100.0 if unit == "fraction" else max(1.08 * largest * factor, 1.0)
     lines, legend = [], []
-    for curve, colour in zip(curves, _COLOURS, strict=False):
+    for curve, colour in zip(curves, palette.LINE_COLOURS, strict=False):
         line = line_of(curve.edges, curve.band * factor, colour)
         if window is None and curve.metric in run.histograms:
-            edges, shares = shared.histogram_bars(run.histograms[curve.metric], factor, top)
+            edges, shares = histogram_bars(run.histograms[curve.metric], factor, top)
             line["histogram"] = [numbers(edges), numbers(shares)]
         lines.append(line)
         legend.append(tag("span", swatch(colour) if curve.label else None, curve.label, " ", tag("output")))
@@ -80,7 +79,7 @@ def points(run: Run, name: str, unit: str, band: Floats, reading: str, broken_s:
     band = band.clip(-_LARGEST, _LARGEST)
     low, high = (float(edge(np.nan_to_num(band))) for edge in (np.min, np.max))
     room = 0.08 * (max(high, 0.0) - min(low, 0.0)) or 1.0
-    line = line_of(run.edges, band, shared.BLUE) | {"sparse": True}
+    line = line_of(run.edges, band, palette.BLUE) | {"sparse": True}
     scale = {"bottom": low - room if low < 0 else 0.0, "top": max(high, 0.0) + room}
     plot = tag("div", class_="chart", data_panel=as_json({"lines": [line], "unit": unit, "broken": broken_s} | scale))
     return figure(f"{name} ({unit})" if unit else name, [tag("output")], plot, reading)

@@ -8,8 +8,11 @@ from gssr.analysis.result import Run
 from gssr.analysis.wording import when
 from gssr.analysis.workload.result import Workload
 from gssr.report import script
+from gssr.report.content.curves import (
+    ignoring_gaps,
+)
 from gssr.report.headline import shorten
-from gssr.report.html import plots, shared
+from gssr.report.html import plots
 from gssr.report.html.markup import caption, table, tag
 
 _MOST_ROWS, _MOST_PLOTS, _MOST_STACKS = 200, 16, 8
@@ -68,7 +71,7 @@ def _panels(run: Run, workload: Workload) -> list[Element]:
     if workload.step_time_s is not None:
         factor, unit = (1, "s") if workload.step_time_s >= 1 else (1000, "ms")
         ranks = factor * np.array([steps.bins for steps in workload.steps.values()])
-        band = np.array([shared.ignoring_gaps(edge, ranks, axis=0) for edge in (np.nanmin, np.nanmedian, np.nanmax)])
+        band = np.array([ignoring_gaps(edge, ranks, axis=0) for edge in (np.nanmin, np.nanmedian, np.nanmax)])
         reading = "With the pauses between steps." + when(len(ranks) > 1, " The band holds all ranks.")
         panels.append(plots.points(run, "Step time", unit, band, reading))
     logged = [name for name, value in workload.values.items() if name != "step_time" and value.count > 1]

@@ -1,31 +1,14 @@
 """What all plots share: the time axis, the value scale, and lines that keep their gaps."""
 
-import warnings
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from gssr.analysis.result import Run
-from gssr.analysis.series import Series
 from gssr.analysis.tracks import Floats
 from gssr.analysis.units import time_scale
 
 _TICK_STEPS = [1, 2, 2.5, 5, 10]
-
-
-def matrix(run: Run, series: Iterable[dict[str, Series]], name: str) -> Floats:
-    """A row of bins for each GPU, rank or node; NaN where it has no reading."""
-    blank = np.full(len(run.edges) - 1, np.nan)
-    return np.array([metrics[name].bins if name in metrics else blank for metrics in series], float)
-
-
-def ignoring_gaps(function: Callable[..., Any], *arguments: Any, **options: Any) -> Floats:
-    """For numpy's nan functions, which warn of a bin that is all gap."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        return np.asarray(function(*arguments, **options))
 
 
 def time_axis(axes: Any, window: tuple[float, float], ticks: int) -> float:

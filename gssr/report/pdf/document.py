@@ -8,19 +8,19 @@ from gssr.analysis.result import Run
 from gssr.analysis.steps import Steps
 from gssr.errors import UnreadableFile
 from gssr.report import headline
+from gssr.report.content.definitions import DEFINITIONS
+from gssr.report.content.heatmaps import other_heatmaps
 from gssr.report.pdf import pages, style
-from gssr.report.pdf.definitions import definitions
 from gssr.report.pdf.figures import figures
 from gssr.report.pdf.findings import findings
-from gssr.report.pdf.front import MOST_NOTES, front_page, heatmap_on_front
-from gssr.report.pdf.heatmap import READINGS, heatmap
-from gssr.report.pdf.marks import marks_key
+from gssr.report.pdf.front import MOST_NOTES, front_page
+from gssr.report.pdf.heatmap import heatmap
 from gssr.report.pdf.overview import overview
 from gssr.report.pdf.pages import CREATOR, section
 from gssr.report.pdf.provenance import provenance
 from gssr.report.pdf.script import script_section
 from gssr.report.pdf.tables import gpu_tables
-from gssr.report.pdf.timeseries import gpu_series, host_series
+from gssr.report.pdf.timeseries import time_series
 
 __all__ = ["CREATOR", "render"]
 
@@ -51,27 +51,23 @@ def render(run: Run, unreadable: list[UnreadableFile], steps: Steps | None = Non
 
 
 def _sections(run: Run, notes: list[str], steps: Steps | None, detail: _Detail) -> list[Flowable]:
-    left_out = (heatmap_on_front(run), "gr_active")
-    mapped = [name for name in READINGS if name not in left_out and run.mean(name) is not None][: detail.heatmaps]
+    mapped = other_heatmaps(run)[: detail.heatmaps]
     rows = "A row is a GPU, as node:index. Above is the mean over the GPUs; beside, each GPU's mean over time."
-    bands = (
-        "The line is the median across {}, and the band holds the middle 80% of them. A break is a gap. "
-        "Beside each plot is the histogram of all its samples."
-    )
-
-    def series(members: str, panels: list[Flowable]) -> list[Flowable]:
-        return [style.caption(bands.format(members), 3), *marks_key(run), *panels] if panels else []
-
     maps: list[Flowable] = [KeepTogether(heatmap(run, name)) for name in mapped]
     return [
         *section("Findings", findings(run, detail.plots), 260),
         *section("The script", script_section(run, detail.rows), 220),
         *section("Figures for a proposal", figures(run), 270),
         *section(f"Overview of job {steps.job}" if steps else "", overview(run, steps) if steps else [], 200),
-        *section("GPUs over time", series("GPUs", gpu_series(run)), 200),
+        *section("GPUs over time", time_series(run, of_host=False), 200),
         *section("Heatmaps", [style.caption(rows), *maps] if maps else [], 300),
-        *section("Host", series("ranks or nodes", host_series(run)), 200),
+        *section("Host", time_series(run, of_host=True), 200),
         *section("GPUs and nodes", gpu_tables(run, detail.rows), 180),
         *section("How it was recorded", provenance(run, notes[MOST_NOTES:], detail.rows), 220),
-        *section("Definitions", definitions(), 560),
+        *section("Definitions", _definitions(), 560),
     ]
+
+
+def _definitions() -> list[Flowable]:
+    tables = ((style.subheading(name), style.pairs(list(terms.items()), 100)) for name, terms in DEFINITIONS.items())
+    return [part for table in tables for part in table]

@@ -7,6 +7,8 @@ from gssr.analysis.units import energy, figure, quantity
 from gssr.analysis.wording import count, duration, percent
 from gssr.metrics import HOST_METRICS
 from gssr.report import headline, script
+from gssr.report.content import palette
+from gssr.report.content.heatmaps import main_heatmap
 from gssr.report.pdf import style
 from gssr.report.pdf.findings import finding_text
 from gssr.report.pdf.heatmap import heatmap
@@ -28,14 +30,10 @@ def front_page(run: Run, notes: list[str]) -> Flowable:
     if len(notes) > MOST_NOTES:
         below.append(style.caption(f"{len(notes) - MOST_NOTES} more are under “How it was recorded”."))
     middle = _host_means(run) if not run.gpus else []
-    if shown := heatmap_on_front(run):
+    if shown := main_heatmap(run):
         room = style.HEIGHT - _HEATMAP_FRAME - sum(map(style.height_of, [*above, *below]))
         middle = heatmap(run, shown, row_height=26.0, tallest=min(max(room, _LEAST_ROWS), _MOST_ROWS))
     return KeepInFrame(style.WIDTH, style.HEIGHT, [*above, *middle, *below], mode="shrink")
-
-
-def heatmap_on_front(run: Run) -> str | None:
-    return run.score.basis if run.score and run.gpus else None
 
 
 def _heading(run: Run) -> list[Flowable]:
@@ -43,7 +41,7 @@ def _heading(run: Run) -> list[Flowable]:
     lines = [headline.identity(run), headline.gpu_models(run), command * (command != name)]
     return [
         style.text(headline.shorten(name, 100), 16, bold=True, spaceAfter=2),
-        *(style.text(headline.shorten(line, 220), 8, style.MUTED) for line in lines if line),
+        *(style.text(headline.shorten(line, 220), 8, palette.MUTED) for line in lines if line),
         Spacer(0, 8),
     ]
 
@@ -55,12 +53,14 @@ def _verdict(run: Run) -> Flowable:
     words = [style.text(run.diagnosis.verdict, 10.5)]
     if run.score:
         words.append(
-            style.text(f"{value.capitalize()} {meaning} {headline.steady_score(run)}", 7.5, style.MUTED, spaceBefore=2)
+            style.text(
+                f"{value.capitalize()} {meaning} {headline.steady_score(run)}", 7.5, palette.MUTED, spaceBefore=2
+            )
         )
     return style.grid(
-        [[style.text(value, size, style.BLUE, bold=True), words]],
+        [[style.text(value, size, palette.BLUE, bold=True), words]],
         [width, style.WIDTH - width],
-        ("BACKGROUND", *_WHOLE, style.PANEL),
+        ("BACKGROUND", *_WHOLE, palette.PANEL),
         ("VALIGN", *_WHOLE, "MIDDLE"),
         ("LEFTPADDING", (0, 0), (0, 0), 12),
         *((f"{side}PADDING", *_WHOLE, 7) for side in ("TOP", "BOTTOM", "RIGHT")),
@@ -89,7 +89,7 @@ def _tiles(run: Run) -> Flowable:
     }
     if run.whole and run.whole.mfu_estimate is not None:
         tiles["MFU (estimate)"] = percent(run.whole.mfu_estimate)
-    cells = [[style.text(value, 12, bold=True), style.text(name, 7, style.MUTED)] for name, value in tiles.items()]
+    cells = [[style.text(value, 12, bold=True), style.text(name, 7, palette.MUTED)] for name, value in tiles.items()]
     return style.grid([cells], [style.WIDTH / len(cells)] * len(cells))
 
 

@@ -11,29 +11,23 @@ from matplotlib.figure import Figure
 from reportlab.platypus import Flowable
 
 from gssr.analysis.result import Run
-from gssr.analysis.signals import BASES
-from gssr.analysis.stalls import Stall, hidden_stalls
 from gssr.analysis.tracks import Floats
 from gssr.analysis.units import scale_for
 from gssr.metrics import GPU_METRICS
+from gssr.report.content import palette
+from gssr.report.content.curves import (
+    ignoring_gaps,
+    limit_of,
+    matrix,
+)
+from gssr.report.content.heatmaps import READINGS, least_typical, short_stalls
 from gssr.report.headline import shorten
 from gssr.report.pdf import style
-from gssr.report.pdf.axes import ignoring_gaps, label_ticks, matrix, steps, time_axis
+from gssr.report.pdf.axes import label_ticks, steps, time_axis
 from gssr.report.pdf.plot import Plot, add_axes
 
-#: The main metrics, with how to read each.
-READINGS = {
-    "sm_active": "Bright is work. A dark row is a GPU left out, a bright one a straggler; a dark column is a pause.",
-    "gpu_util": "Bright only means that some kernel ran; where SM activity is dark, the GPU waited or ran tiny ones.",
-    "gr_active": "Bright only means that some kernel ran, however small.",
-    "tensor_active": "Bright is matrix work on the tensor cores; dark under bright SM activity means other work.",
-    "dram_active": "Bright is heavy memory traffic; about 80% is the most that programs reach.",
-    "mem_used_bytes": "The scale ends at the GPU's size; rows that brighten steadily will run out of memory.",
-    "power_w": "The scale ends at the power limit; a GPU that works hard draws close to it.",
-}
 #: More GPUs than this share rows, since a row would be thinner than a pixel.
 _MOST_ROWS = 400
-_MOST_STALLS = 100
 _TOP, _BOTTOM, _SIDE, _SPACE, _ABOVE = 20.0, 24.0, 56.0, 7.0, 30.0
 _LABEL_PITCH = 8.5
 
@@ -63,15 +57,11 @@ def heatmap(run: Run, name: str, row_height: float = 11.0, tallest: float = 124.
         words.append("Grey: no reading.")
     if cells.idle.any():
         words.append("Peach: allocated, with no rank on it.")
-    if _stalls(run, name):
+    if short_stalls(run, name):
         words.append("Red: a stall too short to darken its cell.")
     if cells.gpus_per_row > 1:
         words.append(f"Of every {cells.gpus_per_row} GPUs, the least typical is shown.")
     return [plot, style.caption(" ".join(words))]
-
-
-def _stalls(run: Run, name: str) -> list[Stall]:
-    return hidden_stalls(run)[:_MOST_STALLS] if name in BASES else []
 
 
 def _cells(run: Run, name: str) -> _Cells:
@@ -85,21 +75,8 @@ def _cells(run: Run, name: str) -> _Cells:
     overall, size = ignoring_gaps(np.nanmean, values, axis=0), math.ceil(len(labels) / _MOST_ROWS)
     if size == 1:
         return _Cells(values, idle, means, overall, labels, 1)
-    # A mean of several would hide a straggler or an unused GPU.
-    oddness = np.nan_to_num(np.abs(means - ignoring_gaps(np.nanmedian, means)), nan=np.inf)
-    shown = [first + int(oddness[first : first + size].argmax()) for first in range(0, len(labels), size)]
+    shown = least_typical(means, size)
     return _Cells(values[shown], idle[shown], means[shown], overall, labels[::size], size)
-
-
-def limit_of(run: Run, name: str) -> float | None:
-    """The largest that the GPUs allow, for the metrics that have one."""
-    attribute = {
-        "mem_used_bytes": "mem_total_bytes",
-        "power_w": "power_limit_w",
-        "sm_clock_mhz": "max_sm_clock_mhz",
-    }
-    limits = (getattr(gpu.device, attribute[name]) for gpu in run.gpus) if name in attribute else ()
-    return max((limit for limit in limits if limit > 0), default=None)
 
 
 def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) -> None:
@@ -117,13 +94,13 @@ def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) ->
     main = add_axes(figure, left, _BOTTOM, width, height)
     edges = run.edges * time_axis(main, (0.0, float(run.edges[-1])), 10)
     colours = matplotlib.colormaps[style.COLOUR_MAP](np.nan_to_num(cells.values) * factor / top)
-    colours[np.isnan(cells.values)] = to_rgba(style.GAP)
-    colours[cells.idle] = to_rgba(style.IDLE)
+    colours[np.isnan(cells.values)] = to_rgba(palette.GAP)
+    colours[cells.idle] = to_rgba(palette.IDLE)
     main.imshow(colours, extent=(0, edges[-1], rows, 0), aspect="auto", interpolation="none")
-    if stalls := _stalls(run, name):
+    if stalls := short_stalls(run, name):
         times = [stall.start_s * edges[-1] / run.edges[-1] for stall in stalls]
         places = [stall.gpu // cells.gpus_per_row + 0.5 for stall in stalls]
-        main.plot(times, places, "o", color=style.RED, markersize=3.5, markeredgecolor="white", markeredgewidth=0.5)
+        main.plot(times, places, "o", color=palette.RED, markersize=3.5, markeredgecolor="white", markeredgewidth=0.5)
     # A power of two keeps the labels on the same GPU of each node.
     labelled = range(0, rows, 2 ** max(0, math.ceil(math.log2(rows * _LABEL_PITCH / height))))
     main.set_yticks([row + 0.5 for row in labelled], [labels[row] for row in labelled])
@@ -133,17 +110,17 @@ def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) ->
 
     above = add_axes(figure, left, _BOTTOM + height + _SPACE, width, _ABOVE)
     x, y = steps(edges, cells.overall * factor)
-    above.fill_between(x, y, color=style.BLUE, alpha=0.2, linewidth=0)
-    above.plot(x, y, color=style.BLUE, linewidth=0.7, clip_on=False)
+    above.fill_between(x, y, color=palette.BLUE, alpha=0.2, linewidth=0)
+    above.plot(x, y, color=palette.BLUE, linewidth=0.7, clip_on=False)
     above.set(xlim=(0, edges[-1]), ylim=(0, top), xticks=[])
     label_ticks(above.yaxis, ticks)
     above.set_ylabel(f"mean\n({unit})", labelpad=2, size=6.5)
 
     beside = add_axes(figure, left + width + _SPACE, _BOTTOM, _SIDE, height)
     if rows <= 64:
-        beside.barh(np.arange(rows) + 0.5, cells.means * factor, height=0.75, color=style.BLUE, linewidth=0)
+        beside.barh(np.arange(rows) + 0.5, cells.means * factor, height=0.75, color=palette.BLUE, linewidth=0)
     else:
-        beside.fill_betweenx(*steps(np.arange(rows + 1.0), cells.means * factor), color=style.BLUE, linewidth=0)
+        beside.fill_betweenx(*steps(np.arange(rows + 1.0), cells.means * factor), color=palette.BLUE, linewidth=0)
     beside.set(xlim=(0, top), ylim=(rows, 0), yticks=[])
     label_ticks(beside.xaxis, ticks)
     beside.set_xlabel(f"GPU's mean ({unit})", labelpad=2, size=6.5)
@@ -155,7 +132,7 @@ def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) ->
     key.set(yticks=[])
     key.spines[:].set_visible(False)
     label_ticks(key.xaxis, ticks)
-    key.set_title(f"colour ({unit})", size=6.5, weight="normal", color=style.MUTED, pad=3)
+    key.set_title(f"colour ({unit})", size=6.5, weight="normal", color=palette.MUTED, pad=3)
 
 
 def _shorten_middle(label: str) -> str:

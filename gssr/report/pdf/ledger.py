@@ -4,6 +4,7 @@ from reportlab.platypus import Flowable
 
 from gssr.analysis.wording import percent
 from gssr.report import headline
+from gssr.report.content import palette
 from gssr.report.pdf import style
 
 
@@ -20,9 +21,9 @@ class LedgerBar(Flowable):
         canvas.setLineWidth(0.5)
         for kind, name, share in self._entries:
             width = share * self.width
-            canvas.setFillColor(style.LEDGER_COLOURS[kind])
+            canvas.setFillColor(palette.LEDGER_COLOURS[kind])
             canvas.rect(left, 0, width, self.height, stroke=width > 2, fill=1)
-            canvas.setFillColor(style.ink_on(style.LEDGER_COLOURS[kind]))
+            canvas.setFillColor(palette.ink_on(palette.LEDGER_COLOURS[kind]))
             labels = (f"{name} {percent(share)}", percent(share))
             label = next((text for text in labels if style.font(style.BOLD).stringWidth(text, size) + 5 < width), "")
             canvas.drawCentredString(left + width / 2, (self.height - 0.72 * size) / 2, label)
@@ -32,7 +33,7 @@ class LedgerBar(Flowable):
 def ledger_key(shares: dict[str, float], upper_bound: bool) -> Flowable:
     entries = headline.ledger(shares, upper_bound)
     return style.key(
-        [(style.LEDGER_COLOURS[kind], f"{name} {percent(share)}") for kind, name, share in entries],
+        [(palette.LEDGER_COLOURS[kind], f"{name} {percent(share)}") for kind, name, share in entries],
         "",
         7.5,
         spaceBefore=3,

@@ -1,60 +1,14 @@
 """Start-up, stalls and faults as a ribbon above each time series, and the script's phases behind it."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from reportlab.platypus import Flowable, Spacer
 
-from gssr.analysis.finding import LEDGER
 from gssr.analysis.result import Run
-from gssr.analysis.stretches import runs_of
-from gssr.report.headline import shorten
+from gssr.report.content import palette
+from gssr.report.content.marks import mark_keys, marks_of
 from gssr.report.pdf import style
-from gssr.store.schema import Kind
-
-#: A bin is marked as stalled if the GPUs idled for this share of it.
-_STALLED = 0.1
-#: A phase gets bands if its share of the run lies between these.
-_THINNEST, _WIDEST = 0.002, 0.97
-
-
-class Marks(NamedTuple):
-    #: By kind, in seconds.
-    spans: dict[str, list[tuple[float, float]]]
-    faults: list[float]
-    #: By name, the longest first.
-    phases: dict[str, list[tuple[float, float]]]
-
-
-def marks_of(run: Run) -> Marks:
-    shape, spans = run.shape, {}
-    step_s, kinds = shape.grid.step_s, {finding.kind: finding for finding in run.diagnosis.findings}
-    if "input_stall" in kinds:
-        running = [each for position in kinds["input_stall"].gpus if (each := run.gpus[position].use.running)]
-        time, idle = sum(each.time for each in running), sum(each.time - each.busy for each in running)
-        spans["input_stall"] = _in_seconds(np.asarray(idle > _STALLED * time), run.edges)
-    if shape.steady:
-        end_s = shape.hang.start * step_s if shape.hang else run.duration_s
-        spans["startup"] = [(0.0, shape.steady[0])] * (not run.origin.cut_before)
-        spans["idle_tail"] = [(shape.steady[1], end_s)] * ("idle_tail" not in run.diagnosis.unchecked)
-    if pauses := shape.checkpoints:
-        spans["checkpoint_stall"] = list(zip(pauses.starts * step_s, pauses.stops * step_s, strict=True))
-    if shape.hang:
-        spans["hang"] = [(shape.hang.start * step_s, run.duration_s)]
-    faults = [event.time_s for event in run.occurrences if event.kind == Kind.FAULT]
-    faults += [end.time_s] if (end := run.diagnosis.post_mortem) and end.outcome != "hung" else []
-    spans = {kind: kept for kind, its in spans.items() if (kept := [span for span in its if span[1] > span[0]])}
-    return Marks(spans, faults[:50], _phases(run))
-
-
-def _phases(run: Run) -> dict[str, list[tuple[float, float]]]:
-    phases = run.workload.phases.items() if run.workload else ()
-    shown = [(name, p.bands) for name, p in phases if p.bands and _THINNEST < p.total_s / run.duration_s < _WIDEST]
-    return dict(shown[: len(style.PHASE_COLOURS)])
-
-
-def _in_seconds(bins: "np.ndarray[Any, Any]", edges: "np.ndarray[Any, Any]") -> list[tuple[float, float]]:
-    return [(float(edges[start]), float(edges[stop])) for start, stop in zip(*runs_of(bins), strict=True)]
 
 
 def draw_marks(axes: Any, run: Run, window: tuple[float, float], per_second: float) -> None:
@@ -66,20 +20,15 @@ def draw_marks(axes: Any, run: Run, window: tuple[float, float], per_second: flo
         cut = np.clip(np.array(spans), *window) * per_second
         bars = [(start, end - start) for start, end in cut if end > start]
         layout = {"transform": axes.get_xaxis_transform(), "linewidth": 0, "clip_on": False}
-        axes.broken_barh(bars, (1.04, 0.06), color=style.LEDGER_COLOURS[kind], **layout)
-    for bands, colour in zip(marks.phases.values(), style.PHASE_COLOURS, strict=False):
+        axes.broken_barh(bars, (1.04, 0.06), color=palette.LEDGER_COLOURS[kind], **layout)
+    for bands, colour in zip(marks.phases.values(), palette.PHASE_COLOURS, strict=False):
         bars = [(start, end - start) for start, end in np.clip(np.array(bands), *window) * per_second if end > start]
         axes.broken_barh(bars, (0, 1), color=colour, transform=axes.get_xaxis_transform(), linewidth=0, zorder=0)
     for time_s in marks.faults:
         if window[0] <= time_s <= window[1]:
-            axes.axvline(time_s * per_second, 0, 1.1, color=style.RED, linewidth=0.8, clip_on=False, zorder=10)
+            axes.axvline(time_s * per_second, 0, 1.1, color=palette.RED, linewidth=0.8, clip_on=False, zorder=10)
 
 
 def marks_key(run: Run) -> list[Flowable]:
-    marks = marks_of(run)
-    entries = [(style.LEDGER_COLOURS[kind], LEDGER[kind]) for kind in LEDGER if kind in marks.spans]
-    entries += [(style.RED, "a fault or failure (line)")] * bool(marks.faults)
-    phases = [(colour, shorten(name, 40)) for name, colour in zip(marks.phases, style.PHASE_COLOURS, strict=False)]
-    keys = {"Marked above each plot:": entries, "The script's phases, behind the lines:": phases}
-    parts: list[Flowable] = [style.key(its, lead, 7, spaceAfter=2) for lead, its in keys.items() if its]
+    parts: list[Flowable] = [style.key(entries, lead, 7, spaceAfter=2) for lead, entries in mark_keys(run).items()]
     return [*parts, Spacer(0, 6)] if parts else []

@@ -7,6 +7,7 @@ from gssr.analysis.steps import Steps
 from gssr.analysis.units import figure
 from gssr.analysis.wording import duration
 from gssr.report import headline
+from gssr.report.content import palette
 from gssr.report.pdf import style
 from gssr.report.pdf.ledger import LedgerBar, ledger_key
 
@@ -17,7 +18,7 @@ _BAR = style.WIDTH - sum(_WIDTHS) - 12
 
 def overview(run: Run, steps: Steps) -> list[Flowable]:
     largest = sorted(steps.runs, key=lambda each: (each is not run, -each.gpu_hours))[:_MOST_STEPS]
-    cells = [_row(["Step", "", "GPUs", "Duration", "GPU-hours"], None, False, style.MUTED)]
+    cells = [_row(["Step", "", "GPUs", "Duration", "GPU-hours"], None, False, palette.MUTED)]
     for each in sorted(largest, key=lambda each: each.start_unix_s):
         words = [headline.step_name(each), headline.shorten(headline.title(each), 50), f"{each.allocation.gpus:,}"]
         bar = LedgerBar(each.diagnosis.ledger, bool(each.score and each.score.is_upper_bound), _BAR, 10)
@@ -32,6 +33,6 @@ def overview(run: Run, steps: Steps) -> list[Flowable]:
     ]
 
 
-def _row(words: list[str], bar: Flowable | None, bold: bool, colour: str = style.INK) -> list[object]:
+def _row(words: list[str], bar: Flowable | None, bold: bool, colour: str = palette.INK) -> list[object]:
     texts = [style.text(word, 7.5, colour, bold, alignment=2 * (column > 1)) for column, word in enumerate(words)]
     return [*texts, "", bar or style.text("Ledger", 7.5, colour)]

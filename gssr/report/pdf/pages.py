@@ -9,6 +9,7 @@ from reportlab.platypus import BaseDocTemplate, CondPageBreak, Flowable, Frame, 
 
 from gssr import __version__
 from gssr.report import headline
+from gssr.report.content import palette
 from gssr.report.pdf import style
 
 #: In every report's metadata, which tells it from other files.
@@ -56,12 +57,12 @@ def build(story: list[Flowable], title: str, subject: str, simulated: bool) -> t
 def _decorate(title: str, simulated: bool, canvas: Any, document: Any) -> None:
     canvas.saveState()
     canvas.setFont(style.REGULAR, 7)
-    canvas.setFillColor(style.MUTED)
+    canvas.setFillColor(palette.MUTED)
     name = headline.shorten(style.drawable(title, style.REGULAR), 60)
     canvas.drawString(style.MARGIN, 28, f"gssr {__version__}  ·  {name}")
     canvas.drawRightString(style.PAGE[0] - style.MARGIN, 28, f"Page {document.page}")
     if simulated:
         canvas.setFont(style.BOLD, 8)
-        canvas.setFillColor(style.ORANGE)
+        canvas.setFillColor(palette.ORANGE)
         canvas.drawString(style.MARGIN, style.PAGE[1] - 28, headline.SIMULATED)
     canvas.restoreState()

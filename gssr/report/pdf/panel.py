@@ -8,39 +8,21 @@ from matplotlib.figure import Figure
 from reportlab.platypus import Flowable
 
 from gssr.analysis.result import Run
-from gssr.analysis.series import Histogram, Series
-from gssr.analysis.tracks import Floats
 from gssr.analysis.units import scale_for
-from gssr.metrics import GPU_METRICS, HOST_METRICS
+from gssr.report.content import palette
+from gssr.report.content.curves import (
+    METRICS,
+    Curve,
+    histogram_bars,
+)
 from gssr.report.pdf import style
-from gssr.report.pdf.axes import ignoring_gaps, label_ticks, matrix, steps, time_axis, value_ticks
+from gssr.report.pdf.axes import label_ticks, steps, time_axis, value_ticks
 from gssr.report.pdf.marks import draw_marks
 from gssr.report.pdf.plot import Plot, add_axes
 
 GUTTER = 16.0
 WIDTH, HEIGHT = (style.WIDTH - GUTTER) / 2, 108.0
-METRICS = {**GPU_METRICS, **HOST_METRICS}
-_COLOURS = (style.BLUE, style.ORANGE, style.GREEN)
 _LEFT, _BOTTOM, _TOP, _HISTOGRAM = 34.0, 21.0, 19.0, 30.0
-_HISTOGRAM_BARS = 20
-
-
-@dataclass(frozen=True)
-class Curve:
-    label: str
-    metric: str
-    edges: Floats
-    #: Rows for the 10th, 50th and 90th percentile.
-    band: Floats
-
-
-def curve_across(run: Run, series: list[dict[str, Series]], name: str, label: str) -> Curve | None:
-    values = matrix(run, [metrics for metrics in series if name in metrics], name)
-    if np.isnan(values).all():
-        return None
-    whole = not np.isnan(values).any()
-    band = ignoring_gaps(np.percentile if whole else np.nanpercentile, values, [10, 50, 90], axis=0)
-    return Curve(label, name, run.edges, band)
 
 
 @dataclass(frozen=True)
@@ -65,7 +47,7 @@ class Panel:
         width = self.width - _LEFT - 6 - (_HISTOGRAM + 5) * self.with_histogram
         axes = add_axes(figure, _LEFT, _BOTTOM, width, HEIGHT - _BOTTOM - _TOP)
         per_second = time_axis(axes, window, 5 if self.width == WIDTH else 10)
-        for position, (curve, colour) in enumerate(zip(self.curves, _COLOURS, strict=False)):
+        for position, (curve, colour) in enumerate(zip(self.curves, palette.LINE_COLOURS, strict=False)):
             edges = np.clip(curve.edges, *window) * per_second
             inside = np.where(np.diff(edges) > 0, factor, np.nan)
             (x, low), (_, median), (_, high) = (steps(edges, row * inside) for row in curve.band)
@@ -74,7 +56,7 @@ class Panel:
             # The first line is the one that matters most, so it lies on top.
             axes.plot(x, median, color=colour, linewidth=0.8, label=curve.label, clip_on=False, zorder=9 - position)
         if self.limit:
-            axes.axhline(self.limit * factor, color=style.MUTED, linewidth=0.6, linestyle="--")
+            axes.axhline(self.limit * factor, color=palette.MUTED, linewidth=0.6, linestyle="--")
         draw_marks(axes, self.run, window, per_second)
         axes.set_ylim(0, top)
         label_ticks(axes.yaxis, value_ticks(top, 4))
@@ -94,8 +76,8 @@ class Panel:
 
     def _histograms(self, axes: Any, factor: float, top: float) -> None:
         most = 0.0
-        for position, (curve, colour) in enumerate(zip(self.curves, _COLOURS, strict=False)):
-            edges, shares = _bars(self.run.histograms[curve.metric], factor, top)
+        for position, (curve, colour) in enumerate(zip(self.curves, palette.LINE_COLOURS, strict=False)):
+            edges, shares = histogram_bars(self.run.histograms[curve.metric], factor, top)
             y, x = steps(edges, shares)
             axes.fill_betweenx(y, x, color=colour, alpha=0.6, linewidth=0, zorder=9 - position)
             most = max(most, float(shares.max()))
@@ -103,16 +85,6 @@ class Panel:
         axes.set(xlim=(0, scale), ylim=(0, top), yticks=[])
         label_ticks(axes.xaxis, [scale])
         axes.set_xlabel("% of time", labelpad=2, size=6)
-
-
-def _bars(histogram: Histogram, factor: float, top: float) -> tuple[Floats, Floats]:
-    """Edges on the plot's scale, and percentages. Peaks that the plot's means smooth away go in the top bar."""
-    width = histogram.top * factor / len(histogram.seconds)
-    joined = max(1, round(top / width / _HISTOGRAM_BARS))
-    bars = max(1, round(top / width / joined))
-    places = np.minimum(np.arange(len(histogram.seconds)) // joined, bars - 1)
-    shares = 100 * np.bincount(places, histogram.seconds, bars) / histogram.seconds.sum()
-    return np.r_[np.arange(bars) * joined * width, top], shares
 
 
 def side_by_side(cells: list[object]) -> Flowable:

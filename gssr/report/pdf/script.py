@@ -13,9 +13,13 @@ from gssr.analysis.tracks import Floats
 from gssr.analysis.wording import when
 from gssr.analysis.workload.result import Workload
 from gssr.report import script
+from gssr.report.content import palette
+from gssr.report.content.curves import (
+    ignoring_gaps,
+)
 from gssr.report.headline import shorten
 from gssr.report.pdf import style
-from gssr.report.pdf.axes import ignoring_gaps, time_axis
+from gssr.report.pdf.axes import time_axis
 from gssr.report.pdf.marks import draw_marks
 from gssr.report.pdf.panel import HEIGHT, WIDTH, side_by_side
 from gssr.report.pdf.plot import Plot, add_axes
@@ -73,7 +77,9 @@ def _table(heading: str, table: script.Table, wordy: list[float], reading: str) 
     needs = np.array([max(6, *(len(row[at]) for row in table[1:])) + 2 for at in range(len(wordy), len(table[0]))])
     cells = [
         [
-            style.text(shorten(word, 90), 7.5, style.INK if number else style.MUTED, alignment=2 * (at >= len(wordy)))
+            style.text(
+                shorten(word, 90), 7.5, palette.INK if number else palette.MUTED, alignment=2 * (at >= len(wordy))
+            )
             for at, word in enumerate(row)
         ]
         for number, row in enumerate(table)
@@ -114,13 +120,13 @@ def _paint(run: Run, title: str, band: Floats, broken_s: float | None, figure: F
         ((run.edges[1:] + run.edges[:-1]) / 2)[known] * per_second,
         band[:, known].clip(-_LARGEST, _LARGEST),
     )
-    axes.fill_between(x, low, high, color=style.BLUE, alpha=0.22, linewidth=0)
-    axes.plot(x, middle, color=style.BLUE, linewidth=0.8, marker="." if known.sum() < 40 else "", markersize=2.5)
+    axes.fill_between(x, low, high, color=palette.BLUE, alpha=0.22, linewidth=0)
+    axes.plot(x, middle, color=palette.BLUE, linewidth=0.8, marker="." if known.sum() < 40 else "", markersize=2.5)
     if len(low) and low.min() >= 0:
         axes.set_ylim(0, 1.08 * high.max() or 1)
     draw_marks(axes, run, window, per_second)
     if broken_s is not None:
-        axes.axvline(broken_s * per_second, color=style.RED, linewidth=1.2)
+        axes.axvline(broken_s * per_second, color=palette.RED, linewidth=1.2)
     axes.yaxis.set_major_locator(MaxNLocator(4))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
     axes.set_axisbelow(True)

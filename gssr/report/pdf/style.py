@@ -13,6 +13,7 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.platypus import Flowable, Paragraph, Table
 
+from gssr.report.content.palette import BLUE, INK, MUTED, RULE
 from gssr.report.headline import printable, shorten
 
 PAGE = A4
@@ -21,28 +22,6 @@ FOOT = 46.0
 WIDTH, HEIGHT = PAGE[0] - 2 * MARGIN, PAGE[1] - FOOT - MARGIN
 
 REGULAR, BOLD = "DejaVuSans", "DejaVuSans-Bold"
-INK, MUTED, RULE, PANEL = "#1b2430", "#5b6672", "#d5dae0", "#f3f5f7"
-#: From Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
-RED = "#c1121f"
-LEDGER_COLOURS = {
-    "working": BLUE,
-    "unused_gpu": "#4d4d4d",
-    "startup": "#ddcc77",
-    "hang": "#882255",
-    "checkpoint_stall": "#aa4499",
-    "idle_tail": "#999933",
-    "straggler": "#cc3311",
-    "slowdown": "#cc6677",
-    "launch_bound": "#8c510a",
-    "input_stall": "#ee7733",
-    "communication": "#332288",
-    "small_kernels": "#44aa99",
-    "unexplained": RULE,
-}
-#: Pale, since lines are drawn over them.
-PHASE_COLOURS = ("#dcebf7", "#fde3b8", "#c9ebd3", "#f3cfe3", "#d9d2f0", "#e4dccb")
-GAP, IDLE = "#e4e7ea", "#f6c9a8"
 COLOUR_MAP = "viridis"
 
 PLOT_SETTINGS: dict[Any, Any] = {
@@ -125,11 +104,6 @@ def note(words: str) -> Paragraph:
 
 def height_of(part: Flowable) -> float:
     return float(part.wrap(WIDTH, HEIGHT)[1] + part.getSpaceBefore() + part.getSpaceAfter())
-
-
-def ink_on(colour: str) -> str:
-    red, green, blue = HexColor(colour).rgb()
-    return INK if 0.3 * red + 0.59 * green + 0.11 * blue > 0.53 else "#ffffff"
 
 
 def grid(cells: list[list[Any]], widths: list[float], *commands: tuple[Any, ...], header: bool = False) -> Table:

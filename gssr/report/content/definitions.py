@@ -1,10 +1,7 @@
-"""The page of definitions."""
-
-from reportlab.platypus import Flowable
+"""The terms, for a reader who does not know gssr."""
 
 from gssr.analysis.finding import LEAST_LOSS
 from gssr.metrics import GPU_METRICS
-from gssr.report.pdf import style
 
 _TERMS = {
     "SM": "A streaming multiprocessor: one of the hundred or so units of a GPU that run kernels.",
@@ -34,11 +31,6 @@ _CAUSES = {
     "Unexplained": "What no rule explains. Even good kernels leave some SMs idle, so 10–25% is normal.",
 }
 _METRICS = ("gpu_util", "sm_active", "sm_occupancy", "tensor_active", "fp32_active", "dram_active", "mem_util")
+_COUNTERS = {GPU_METRICS[name].title: f"{GPU_METRICS[name].meaning}." for name in _METRICS}
 
-
-def definitions() -> list[Flowable]:
-    metrics = {GPU_METRICS[name].title: f"{GPU_METRICS[name].meaning}." for name in _METRICS}
-    parts: list[Flowable] = []
-    for heading, terms in (("Terms", _TERMS), ("Causes in the ledger", _CAUSES), ("Counters", metrics)):
-        parts += [style.subheading(heading), style.pairs(list(terms.items()), 100)]
-    return parts
+DEFINITIONS = {"Terms": _TERMS, "Causes in the ledger": _CAUSES, "Counters": _COUNTERS}

@@ -1,0 +1,39 @@
+"""Which metrics get a heatmap, and what its rows show."""
+
+import numpy as np
+
+from gssr.analysis.result import Run
+from gssr.analysis.signals import BASES
+from gssr.analysis.stalls import Stall, hidden_stalls
+from gssr.analysis.tracks import Floats
+from gssr.report.content.curves import ignoring_gaps
+
+#: The main metrics, with how to read each.
+READINGS = {
+    "sm_active": "Bright is work. A dark row is a GPU left out, a bright one a straggler; a dark column is a pause.",
+    "gpu_util": "Bright only means that some kernel ran; where SM activity is dark, the GPU waited or ran tiny ones.",
+    "gr_active": "Bright only means that some kernel ran, however small.",
+    "tensor_active": "Bright is matrix work on the tensor cores; dark under bright SM activity means other work.",
+    "dram_active": "Bright is heavy memory traffic; about 80% is the most that programs reach.",
+    "mem_used_bytes": "The scale ends at the GPU's size; rows that brighten steadily will run out of memory.",
+    "power_w": "The scale ends at the power limit; a GPU that works hard draws close to it.",
+}
+_MOST_STALLS = 100
+
+
+def main_heatmap(run: Run) -> str | None:
+    return run.score.basis if run.score and run.gpus else None
+
+
+def other_heatmaps(run: Run) -> list[str]:
+    return [name for name in READINGS if name not in (main_heatmap(run), "gr_active") and run.mean(name) is not None]
+
+
+def short_stalls(run: Run, name: str) -> list[Stall]:
+    return hidden_stalls(run)[:_MOST_STALLS] if name in BASES else []
+
+
+def least_typical(means: Floats, size: int) -> list[int]:
+    """One of every `size` GPUs, since their mean would hide a straggler or an unused GPU."""
+    oddness = np.nan_to_num(np.abs(means - ignoring_gaps(np.nanmedian, means)), nan=np.inf)
+    return [first + int(oddness[first : first + size].argmax()) for first in range(0, len(means), size)]
