@@ -131,7 +131,7 @@ def _write_reports(analysis: "Analysis", output: Path, suffix: str, force: bool,
 def _report_paths(runs: "list[Run]", output: Path, suffix: str) -> list[Path]:
     """A name depends on its run alone, so that a report replaces its earlier self and no other."""
     from gssr.report.headline import started
-    from gssr.store.append import safe_name
+    from gssr.store.naming import safe_name
 
     names_a_file = output.suffix.lower() in _SUFFIXES and not output.is_dir()
     if names_a_file and len(runs) == 1:

@@ -131,7 +131,7 @@ def _report_path(runs: "list[Run]", output: Path) -> Path:
     """The name depends on the two runs alone, so that a report replaces its earlier self and no other."""
     from zlib import crc32
 
-    from gssr.store.append import safe_name
+    from gssr.store.naming import safe_name
 
     if output.suffix.lower() == ".pdf" and not output.is_dir():
         return output

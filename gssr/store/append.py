@@ -10,8 +10,7 @@ import h5py
 import numpy as np
 
 from gssr.store.header import Header, to_attributes
-from gssr.store.naming import job_folder, new_token
-from gssr.store.naming import safe_name as safe_name
+from gssr.store.naming import job_folder, new_token, safe_name
 from gssr.store.schema import FORMAT_NAME, FORMAT_VERSION, SOURCES, SUFFIX, TABLES, Kind, blank
 
 _CHUNK_ROWS = {"gpu": 256, "host": 256, "values": 256, "spans": 256}

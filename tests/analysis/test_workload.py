@@ -145,6 +145,13 @@ def test_the_slow_rank_of_a_launchers_workers(tmp_path, size, waiting, slow):
     assert {(line["file"], line["idle_gpu_s"]) for line in workload["lines"]} == {("/home/train.py", None)}
 
 
+def test_steps_that_were_dropped_still_count(tmp_path):
+    write_rank(
+        tmp_path, {0: BUSY}, script=loop({at(1): 1}, 10), events=[{"kind": "dropped", "subject": "step", "code": 5}]
+    )
+    assert summary(tmp_path)["workload"]["steps"] == 15
+
+
 def test_workers_that_know_no_rank_are_kept_apart(tmp_path):
     for node in ("a", "b"):
         events = [{"kind": "worker", "subject": "0", "code": 9}]

@@ -38,8 +38,8 @@ def find(case: Case) -> Finding | None:
     return Finding(
         "communication",
         "GPUs waited for each other's data",
-        f"Utilisation was {percent(mean_of(books.each('plateau')))} "
-        f"but SM activity only {percent(case.mean('sm_active'))}, "
+        f"Kernels ran {percent(mean_of(books.each('plateau')))} of the time, "
+        f"but SM activity was only {percent(case.mean('sm_active'))}, "
         f"while each GPU moved {describe_links(case, rows)}. The loss is an estimate, against kernels that keep "
         f"{FULL_DENSITY:.0%} of the SMs active.",
         f"{overlap}.{network} On fewer GPUs the same work would cost fewer GPU-hours.",

@@ -60,13 +60,13 @@ def find(case: Case) -> Finding | None:
     elif by_pipes:
         pipes = [percent(mean_of(books.pipes_share()[rows])) for rows in (found.slow, found.waiting)]
         evidence = (
-            f"{_they(slow)} doing arithmetic {pipes[0]} of the time, and the others {pipes[1]} with "
-            f"{others_busy} utilisation: they spun."
+            f"{_they(slow)} doing arithmetic {pipes[0]} of the time, and the others {pipes[1]} though "
+            f"busy {others_busy} of the time: they spun."
         )
     else:
         evidence = (
             f"{_they(slow)} at {percent(mean_of(work[found.slow]))} SM activity, and the others at "
-            f"{percent(mean_of(work[found.waiting]))} with {others_busy} utilisation: they spun."
+            f"{percent(mean_of(work[found.waiting]))} though busy {others_busy} of the time: they spun."
         )
     taken = books.take("straggler", found.time, found.busy) if case.basis == "sm_active" else _take_idle(case, found)
     if mean_of(books.each("link_bytes_s")) < SILENT_BYTES_S:

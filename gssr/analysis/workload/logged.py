@@ -41,7 +41,8 @@ def steps_of(worker: Worker, edges: Floats) -> Steps | None:
     known = np.isfinite(lengths) & (lengths >= 0)
     median, high = np.percentile(lengths[known], [50, 95]) if known.any() else (math.nan, math.nan)
     span = (float(ends.min()), float(ends.max()))
-    return Steps(len(marks) or len(ends), float(median), float(high), _binned(ends[known], lengths[known], edges), span)
+    count = len(marks) + worker.dropped_steps if len(marks) else len(ends)
+    return Steps(count, float(median), float(high), _binned(ends[known], lengths[known], edges), span)
 
 
 def _binned(times: Floats, values: Floats, edges: Floats) -> Floats:

@@ -26,6 +26,8 @@ class Worker:
     text: bytes
     #: The GPUs that its processes were seen on.
     uuids: frozenset[str]
+    #: Its part of the steps that came too fast to be kept.
+    dropped_steps: int
 
     def by_text(self, rows: Rows) -> dict[str, Rows]:
         """Each in the order of time."""
@@ -96,7 +98,10 @@ def workers_in(file: RunFile, node: Node) -> Iterator[Worker]:
         rows["worker_rank"] = np.where(node.own_ranks & (rows["worker_rank"] >= 0), rows["worker_rank"], file_rank)
     seen = {event.code: event.device.uuid for event in file.events if event.kind == Kind.WORKER and event.device}
     ranks = np.union1d(values["worker_rank"], spans["worker_rank"]).tolist()
+    dropped = sum(max(0, e.code) for e in file.events if e.kind == Kind.DROPPED and e.subject == "step")
+    stepping = max(1, len(np.unique(spans["worker_rank"][spans["kind"] == Span.STEP.value])))
     for rank in ranks:
         its_values, its_spans = (rows[rows["worker_rank"] == rank] for rows in (values, spans))
         pids = np.union1d(its_values["pid"], its_spans["pid"]).tolist()
-        yield Worker(rank, file_rank, its_values, its_spans, text, frozenset(seen[p] for p in pids if p in seen))
+        uuids = frozenset(seen[pid] for pid in pids if pid in seen)
+        yield Worker(rank, file_rank, its_values, its_spans, text, uuids, dropped // stepping)
