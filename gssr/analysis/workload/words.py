@@ -51,7 +51,7 @@ def notes(workload: Workload) -> Iterator[str]:
         yield f"The logged {name} became {what} at {duration(first.time_s)} (rank {first.rank}{step})."
     if workload.dropped:
         lost = ", ".join(f"{number:,} {kind or 'other'}" for kind, number in workload.dropped.items())
-        yield f"The script told more than is kept, so counts and times other than the steps' are too low. Rows left out: {lost}."
+        yield f"The script told more than is kept, so its totals, but for the steps, are too low. Left out: {lost}."
     if "tflops" in workload.values and workload.mfu is None:
         logged = workload.values["tflops"].mean
         yield sentence(
