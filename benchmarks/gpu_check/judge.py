@@ -63,7 +63,7 @@ def _between(value, low, high, source):
 
 
 def _near(value, truth, tolerance, witness):
-    return _between(value, truth - tolerance, truth + tolerance, f"{witness} {truth:.4g} ± {tolerance:.2g}")
+    return _between(value, truth - tolerance, truth + tolerance, f"{witness} {truth:.4g} ± {tolerance:.3g}")
 
 
 def _against_nvidia_smi(character, seen):
