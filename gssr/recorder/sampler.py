@@ -130,7 +130,8 @@ class _RecordedGpu:
     def _list_processes(self, source: GpuSource, host: HostSource | None, now: float) -> None:
         if (listed := source.processes(self._gpu)) is None:
             return
-        current = {pid: (memory, bool(host and host.in_tree(pid))) for pid, memory in listed.items()}
+        places = host.place(listed) if host else dict.fromkeys(listed, False)
+        current = {pid: (listed[pid], in_tree) for pid, in_tree in places.items()}
         if self._processes is not None and _alike(current, self._processes):
             return
         self._processes = current

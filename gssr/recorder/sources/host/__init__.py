@@ -1,6 +1,7 @@
 """Host metrics, from /proc and /sys. psutil would cost twenty times the CPU for the same walk."""
 
 import os
+from collections.abc import Collection
 
 from gssr.metrics import HOST_METRICS
 from gssr.recorder.channel import Outbox
@@ -24,14 +25,25 @@ class HostSource:
         self._node = NodeCounters()
         self._node_read_at: float | None = None
         self._ever_read: set[str] = set()
+        self._on_gpus: frozenset[int] = frozenset()
+        self._told_of_client = False
 
-    def in_tree(self, pid: int) -> bool:
-        return self._tree is not None and self._tree.holds(pid)
+    def place(self, pids: Collection[int]) -> dict[int, bool]:
+        """Which processes on a GPU are in the tree. With a client, the rest may be the job's, and are left out."""
+        if self._tree is None:
+            return dict.fromkeys(pids, False)
+        own = frozenset(filter(self._tree.holds, pids))
+        self._on_gpus = own.union(filter(self._tree.holds, self._on_gpus))
+        return {pid: pid in own for pid in pids if pid in own or not self._tree.client}
 
     def read(self, now: float, last: bool) -> Values:
         values = self._limits.read()
         if self._tree:
             values |= self._tree.read(now, last)
+            # A job that has a GPU itself is no mere client, whatever containers it starts on the side.
+            if self._tree.client and not any(map(self._tree.holds, self._on_gpus)):
+                self._tell_of_client(self._tree.client)
+                values = {}
         if last or self._node_read_at is None or now - self._node_read_at >= _NODE_PERIOD_S:
             values |= self._node.read(now)
             self._node_read_at = now
@@ -39,9 +51,25 @@ class HostSource:
             self._outbox.event(Kind.FRAMEWORK, framework)
         self._ever_read |= values.keys()
         for name in HOST_METRICS.keys() - self._ever_read if last else ():
-            reason = "no InfiniBand port shows" if name.startswith("ib_") else "the kernel gave no reading"
-            self._outbox.event(Kind.NO_METRIC, name, reason)
+            self._outbox.event(Kind.NO_METRIC, name, self._why_missing(name))
         return values
+
+    def _tell_of_client(self, client: str) -> None:
+        if not self._told_of_client:
+            self._told_of_client = True
+            self._outbox.event(
+                Kind.WARNING,
+                "host",
+                f"{client} runs the job out of gssr's sight, so from here on its CPU, memory, I/O and processes are "
+                f"not recorded. For those, put gssr profile after {client}, right before the job's own command",
+            )
+
+    def _why_missing(self, name: str) -> str:
+        if name.startswith("ib_"):
+            return "no InfiniBand port shows"
+        if self._tree and self._told_of_client:
+            return f"{self._tree.client} ran the job out of gssr's sight"
+        return "the kernel gave no reading"
 
 
 def _proc_is_ours() -> bool:

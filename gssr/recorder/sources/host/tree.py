@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable
 
 from gssr.recorder.sources.base import Values
+from gssr.recorder.sources.host.clients import client_in
 from gssr.recorder.sources.host.frameworks import Suspect
 from gssr.recorder.sources.host.procfile import ProcFile, list_folder, stat_fields
 
@@ -35,6 +36,9 @@ class _Process:
         self.pid = pid
         self._stat = ProcFile(f"/proc/{pid}/stat")
         self._io = ProcFile(f"/proc/{pid}/io")
+        self.name = b""
+        #: The client that it is or starts, as `client_in` tells.
+        self.client: str | None = None
         self.parent = 0
         self.blocked = False
         self.rss_bytes = 0
@@ -57,8 +61,10 @@ class _Process:
         if self._is_quiet() and not (thorough or self.inherited or self.blocked):
             self._own_rise_s = 0.0
             return []
-        if len(fields := stat_fields(self._stat.read())) < 22:
+        if len(fields := stat_fields(stat := self._stat.read())) < 22:
             return None
+        if (name := stat[stat.find(b"(") + 1 : stat.rfind(b")")]) != self.name:
+            self.name, self.client = name, client_in(self.pid, name)
         before, own_cpu_s = self.totals, (int(fields[11]) + int(fields[12])) / _TICKS_PER_S
         self._own_rise_s, self._own_cpu_s = own_cpu_s - self._own_cpu_s, own_cpu_s
         self.parent, self.blocked, self._thread_count = int(fields[1]), fields[0] == b"D", int(fields[17])
@@ -80,9 +86,6 @@ class _Process:
             return True
         self._clock_ns = used_ns
         return False
-
-    def name(self) -> bytes:
-        return self._stat.read().rpartition(b") ")[0].partition(b"(")[2]
 
     def without_inherited(self, rises: list[float]) -> list[float]:
         for position, counted in list(self.inherited.items()):
@@ -127,6 +130,8 @@ class ProcessTree:
             hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 16), hard))
         self._root = root
+        #: The first client that was seen in the tree.
+        self.client: str | None = None
         self._processes = {root: _Process(root)}
         self._loadavg = ProcFile("/proc/loadavg")
         self._newest_pid = self._last_pid()
@@ -139,7 +144,7 @@ class ProcessTree:
         return pid in self._processes
 
     def suspects(self) -> list[Suspect]:
-        return [Suspect(process.rss_bytes, pid, process.name()) for pid, process in self._processes.items()]
+        return [Suspect(process.rss_bytes, pid, process.name) for pid, process in self._processes.items()]
 
     def read(self, now: float, last: bool) -> Values:
         elapsed = now - (self._read_at or 0.0)
@@ -169,6 +174,7 @@ class ProcessTree:
         counted = [[0.0] * len(_TOTALS)]
         for process, rise in reversed(rises):
             if rise:
+                self.client = self.client or process.client
                 counted.append(process.without_inherited(rise) if process.inherited else rise)
             elif rise is None:
                 self._bury(process)
