@@ -4,7 +4,7 @@ VENV ?= .venv
 JOBS ?= 3
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench pictures
+.PHONY: demo test lint lock gpu-check bench pictures
 
 demo: $(VENV)/.gssr
 	$(BIN)/gssr demo
@@ -17,6 +17,15 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lock: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --all-extras --group ci --no-annotate \
+		--custom-compile-command 'make lock' pyproject.toml --output-file requirements-dev.txt $(ARGS)
+
+# In the user's own Python, which has the PyTorch that fits the GPU. It installs nothing.
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check $(ARGS)
 
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks.overhead
@@ -33,6 +42,6 @@ $(VENV)/.gssr: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]' pytest-xdist
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint requirements-dev.txt --editable '.[$*]'
 	touch $@ $(VENV)/.gssr

@@ -135,9 +135,3 @@ def device_specification(gpus):
     edits = {"mounts": [mount], "env": [f"{name}={value}" for name, value in gpus["env"].items()]}
     devices = [{"name": "all", "containerEdits": edits}]
     return json.dumps({"cdiVersion": "0.3.0", "kind": "nvidia.com/gpu", "devices": devices})
-
-
-def pytest_collection_modifyitems(items):
-    """Until .ci/run builds a root file system."""
-    if not os.environ.get("GSSR_TEST_ROOTFS"):
-        items[:] = [item for item in items if "images" not in item.fixturenames]
