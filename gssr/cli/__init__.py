@@ -6,7 +6,7 @@ import sys
 from gssr import __version__
 from gssr.errors import GssrError
 
-_COMMANDS = ("profile", "analyze", "compare", "dashboard", "serve", "doctor", "demo")
+_COMMANDS = ("profile", "analyze", "compare", "dashboard", "serve", "doctor", "demo", "completion")
 _HELP = """\
 usage: gssr COMMAND [OPTIONS]
 
@@ -20,6 +20,7 @@ commands:
   serve       watch runs in a browser, and give Prometheus their metrics
   doctor      say what this machine or container can record
   demo        record a short simulated job and write its report
+  completion  print the completion script for bash or zsh
 
 options:
   -h, --help   show this help; `gssr COMMAND --help` shows a command's

@@ -25,7 +25,10 @@ def _parser() -> Parser:
     parser = Parser(
         "completion",
         "Print a script that completes gssr's commands and options.",
-        ['eval "$(gssr completion bash)"', 'eval "$(gssr completion zsh)"      # after compinit'],
+        [
+            "gssr completion bash > ~/.local/share/bash-completion/completions/gssr",
+            "gssr completion zsh > ~/.zfunc/_gssr      # a folder in $fpath",
+        ],
     )
     parser.add_argument("shell", choices=list(_FUNCTIONS), help="the shell that will read it")
     return parser

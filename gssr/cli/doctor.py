@@ -9,7 +9,7 @@ from gssr.recorder.checkup import Checkup, check_up
 from gssr.recorder.settings import DEFAULT_DCGM_HOST, DEFAULT_OUTPUT
 
 
-def run(arguments: list[str]) -> int:
+def _parser() -> Parser:
     parser = Parser(
         "doctor",
         "Say what this machine or container can record, and how to mend what it cannot.\n"
@@ -20,7 +20,11 @@ def run(arguments: list[str]) -> int:
     add("-o", "--output-folder", metavar="DIR", type=path, default=DEFAULT_OUTPUT, help="default: %(default)s")
     add("--json", nargs="?", const="-", choices=["-"], help="print JSON instead of text")
     add_dcgm_host(parser, DEFAULT_DCGM_HOST)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def run(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
     checkup = check_up(options.output_folder, options.dcgm_host)
     print(json.dumps({"schema": 1, **asdict(checkup)}, indent=1) if options.json else _as_text(checkup))
     return 0 if checkup.ok else 1
