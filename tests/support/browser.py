@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.command import PATIENCE_S, require
 
-_SWITCHES = (
+SWITCHES = (
     "--headless=new",
     "--no-sandbox",  # CI runs as root
     "--disable-gpu",
@@ -72,7 +72,7 @@ def chromium():
     webdriver = pytest.importorskip("selenium.webdriver")
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    for switch in _SWITCHES:
+    for switch in SWITCHES:
         options.add_argument(switch)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     driver = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
