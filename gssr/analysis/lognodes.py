@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gssr.analysis.wording import count
+from gssr.importers.source import storable
 from gssr.store.recording import RunFile
 
 _DAY_S = 86400.0
@@ -64,4 +65,4 @@ def _short_names(paths: list[Path]) -> list[str]:
         stems.append(path.name)
     choices = (stems, [path.absolute().parent.name for path in paths], [os.path.relpath(path) for path in paths])
     names = next((names for names in choices if len(set(names)) == len(names)), choices[-1])
-    return [name.encode("utf-8", "backslashreplace").decode() for name in names]
+    return [storable(name) for name in names]

@@ -80,7 +80,7 @@ def stopped_first(run: Run) -> First:
         if gone:
             return _earliest(run, gone)
         idle = [gpu for gpu in run.gpus if gpu.use.busy_in.get("hang", 1.0) < FULL / 2]
-        odd = sorted({gpu.first_recorder if gpu.rank is None else gpu.rank for gpu in idle})
+        odd = sorted({gpu.likely_rank for gpu in idle})
         stack = odd_stack(run.workload) if run.workload and not odd else None
         # The script's ranks are the files' unless a launcher inside the job started them.
         if stack and run.workload and {r for s in run.workload.last_stacks for r in s.ranks} == set(ends):

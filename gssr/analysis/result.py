@@ -48,6 +48,10 @@ class GpuSummary:
     def label(self) -> str:
         return gpu_label(self.host, self.device)
 
+    @property
+    def likely_rank(self) -> int:
+        return self.first_recorder if self.rank is None else self.rank
+
 
 def gpu_label(host: str, device: Device) -> str:
     return (

@@ -16,7 +16,7 @@ from gssr.store.recording import Rows
 Mask = np.ndarray[Any, np.dtype[np.bool_]]
 
 #: A fraction this little above 1 is rounding.
-_ROUNDING = 1.005
+ROUNDING = 1.005
 #: Some metrics are read less often than rows are written, but none less often than this.
 _LONGEST_CADENCE_S = 10.0
 _CACHED_ROWS = 8192
@@ -49,7 +49,7 @@ class Samples:
         for name, values in samples.columns.items() if len(rows) else ():
             ceiling = min(metrics[name].ceiling, ceilings.get(name, math.inf))
             if np.fmin.reduce(values) < 0 or np.fmax.reduce(values) > ceiling:
-                if (impossible := (values < 0) | (values > ceiling * _ROUNDING)).any():
+                if (impossible := (values < 0) | (values > ceiling * ROUNDING)).any():
                     samples.impossible[name] = int(impossible.sum())
                     values[impossible] = np.nan
                 np.minimum(values, ceiling, out=values)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gssr.importers.keeping import Batch, Floats
+from gssr.importers.source import storable
 from gssr.metrics import SATURATION_METRICS
 from gssr.store.header import MAX_COUNT, Header, Placement
 from gssr.store.recording import NO_UUID, Device
@@ -71,4 +72,4 @@ def device_of(header: Header, number: int, index: object, size: float, samples_r
 
 
 def _text(value: object) -> str:
-    return str(value).encode("utf-8", "backslashreplace").decode()
+    return storable(str(value))

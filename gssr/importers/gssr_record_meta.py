@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gssr.errors import UnreadableFile
-from gssr.importers.source import Source
+from gssr.importers.source import Source, storable
 from gssr.store.header import Header, Placement
 
 _MOST_BYTES = 1 << 20
@@ -28,7 +28,7 @@ def header_of(path: Path) -> Meta:
     # Their tool does not escape names, so the file need not be JSON. Each value has a line of its own.
     values = dict(re.findall(r'"([\w-]+)"\s*:\s*"(.*?)"\s*(?=,\s*"[\w-]+"\s*:|,?\s*$|\}\s*$)', text, re.MULTILINE))
     values = {key: _unescaped(value) for key, value in values.items() if value not in _UNSET}
-    job_folder, step_folder, name = map(_valid, (folder.parent.name, folder.name, path.name))
+    job_folder, step_folder, name = map(storable, (folder.parent.name, folder.name, path.name))
     step = step_folder.removeprefix("step_") if step_folder.startswith("step_") else None
     job = values.get("jobid") or (job_folder.rpartition("_")[2] if step and "_" in job_folder else "")
     rank = re.match("proc_([0-9]{1,7})", path.name)
@@ -59,11 +59,7 @@ def _meta_text(folder: Path) -> str:
 def _unescaped(value: str) -> str:
     with contextlib.suppress(ValueError):
         value = json.loads(f'"{value}"')
-    return _valid(value)
-
-
-def _valid(text: str) -> str:
-    return text.encode("utf-8", "backslashreplace").decode()
+    return storable(value)
 
 
 def _start(date: str) -> float | None:

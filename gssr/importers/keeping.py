@@ -20,7 +20,7 @@ Floats = np.ndarray[Any, np.dtype[np.float64]]
 #: How the note on averaged samples starts.
 AVERAGED = "The input is long, so its samples were averaged"
 #: A fraction this little above 1 is rounding.
-_ROUNDING = 1.005
+ROUNDING = 1.005
 
 
 @dataclass
@@ -100,7 +100,7 @@ class Keeper:
         result["time"] = np.maximum.reduceat(part["time"], starts)
         for name in part.keys() & GPU_METRICS.keys():
             metric, values = GPU_METRICS[name], part[name]
-            if (impossible := (values < 0) | (values > metric.ceiling * _ROUNDING)).any():
+            if (impossible := (values < 0) | (values > metric.ceiling * ROUNDING)).any():
                 self._impossible[name] += int(impossible.sum())
             known = ~(np.isnan(values) | impossible)
             if metric.kind in ("total", "mask"):

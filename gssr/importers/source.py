@@ -98,6 +98,11 @@ class Source:
             )
 
 
+def storable(text: str) -> str:
+    """With the surrogates of a name that was no UTF-8 spelled out."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
 def _without_holes(block: bytes) -> bytes:
     """A run of NULs stands for lost bytes, so the line that runs into it is cut."""
     if b"\0" not in block:

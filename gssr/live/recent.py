@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from gssr.analysis.gather import power_ceiling
+from gssr.analysis.samples import ROUNDING
 from gssr.analysis.tracks import Floats, Track
 from gssr.metrics import GPU_METRICS, HOST_METRICS, THROTTLE_BITS, Metric
 from gssr.store.recording import GROWING_S, Device, Rows, rows_of
@@ -16,8 +17,6 @@ from gssr.store.recording import GROWING_S, Device, Rows, rows_of
 RECENT_S = 120.0
 #: These are a state, so the last reading says more than a mean.
 _LEVELS = ("mem_used_bytes", "temp_c", "energy_j", "ecc_errors", "rss_bytes", "mem_charged_bytes", "mem_limit_bytes")
-#: A reading this little above its ceiling is rounding.
-_ROUNDING = 1.005
 
 
 class Process(NamedTuple):
@@ -114,4 +113,4 @@ def _ceiling(metric: Metric, device: Device | None) -> float:
 
 
 def _possible(values: Floats, ceilings: Floats | float) -> Floats:
-    return np.where((values < 0) | (values > ceilings * _ROUNDING), np.nan, np.minimum(values, ceilings))
+    return np.where((values < 0) | (values > ceilings * ROUNDING), np.nan, np.minimum(values, ceilings))

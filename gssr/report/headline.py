@@ -39,6 +39,11 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def shorten_label(label: str) -> str:
+    """In the middle: long host names differ at their end, and the GPU's index is there too."""
+    return label if len(label) <= 22 else f"{label[:8]}…{label[-13:]}"
+
+
 def title(run: Named) -> str:
     return run.header.label or run.header.run_id or shorten(command(run), 60) or run.paths[0].name
 

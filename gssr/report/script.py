@@ -48,6 +48,10 @@ def gpus_idled(workload: Workload) -> bool:
     return bool(workload.knows_idle and idle_s > _LEAST_SHARE * workload.sampled_s)
 
 
+def heading(name: str, rows: int, most: int, which: str = "") -> str:
+    return name + when(rows > most, f" ({when(which, f'{which} ')}{most} of {rows:,}; --json has all)")
+
+
 def lines_title(workload: Workload) -> str:
     return "Where the GPUs waited" if gpus_idled(workload) else "Where the script spent its time"
 

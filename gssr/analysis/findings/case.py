@@ -75,7 +75,7 @@ class Case:
     def ranks_of(self, gpus: Iterable[int]) -> list[int]:
         """Those that use them or, where that is not known, have them as their share."""
         chosen = (self.run.gpus[position] for position in gpus)
-        return sorted({gpu.first_recorder if gpu.rank is None else gpu.rank for gpu in chosen})
+        return sorted({gpu.likely_rank for gpu in chosen})
 
     def names(self, gpus: Sequence[int]) -> str:
         """As the subject of a sentence."""

@@ -62,7 +62,7 @@ def tally_of(workers: list[Worker], gpus: list[GpuSummary], used: Mapping[str, U
 def _gpus_of(worker: Worker, gpus: list[GpuSummary]) -> list[str]:
     """Those that it was seen on, or else its rank's. One that never worked waited for no line."""
     seen = [gpu for gpu in gpus if gpu.device.uuid in worker.uuids]
-    its = [gpu for gpu in gpus if (gpu.first_recorder if gpu.rank is None else gpu.rank) == worker.file_rank]
+    its = [gpu for gpu in gpus if gpu.likely_rank == worker.file_rank]
     return [gpu.device.uuid for gpu in seen or [gpu for gpu in its if not gpu.use.unused] or its]
 
 

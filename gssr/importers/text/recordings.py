@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from gssr.importers.keeping import ROUNDING
 from gssr.importers.options import UnreadableImport
+from gssr.importers.source import storable
 from gssr.importers.text.log import Log
 from gssr.metrics import GPU_METRICS
 from gssr.store.header import Header, Placement
@@ -37,7 +39,7 @@ def _recording(log: Log, host: str, gpus: list[int], origin: Origin) -> RunFile:
     start = min(start, 0.0) if log.dialect.sums_up and start <= 10 else start
     length = max(each.end for each in kept) - start
     period_s = max(log.keeper.step_s, float(np.median([each.usual_s for each in kept])), 1e-3)
-    label = log.path.name.encode("utf-8", "backslashreplace").decode()
+    label = storable(log.path.name)
     header = Header(Placement(node=host, launcher=origin.format), start, period_s, [], label=label)
     devices = [_device(log, gpu, position) for position, gpu in enumerate(gpus)]
     events = [Event(length, Kind.CLOSED)]
@@ -91,5 +93,5 @@ def _has(log: Log, gpu: int, names: Collection[str]) -> bool:
 def _impossible(log: Log, instances: list[int]) -> Iterator[str]:
     parts = [part for gpu in instances for part in log.keeper.gpus[gpu].parts]
     for name in _ACTIVITY:
-        if number := sum(int((part[name] > 1.005).sum()) for part in parts if name in part):
+        if number := sum(int((part[name] > ROUNDING).sum()) for part in parts if name in part):
             yield f"Those rows hold impossible readings of {name}, above 1: {number:,}."

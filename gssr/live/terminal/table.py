@@ -9,7 +9,7 @@ from gssr.analysis.units import quantity
 from gssr.live.now import GpuNow
 from gssr.live.terminal.board import Board, top_of
 from gssr.live.terminal.lines import ACCENT, ALARM, BOLD, MUTED, PLAIN, Line, cells, clip, colour_of, pad, spark
-from gssr.report.headline import printable
+from gssr.report.headline import printable, shorten_label
 
 
 class _Column(NamedTuple):
@@ -28,14 +28,13 @@ _COLUMNS = (
     _Column("temp_c", "°C", "magenta"),
 )
 _NARROWEST_SPARK, _WIDEST_SPARK = 7, 40
-_WIDEST_LABEL = 22
 
 
 def table(board: Board, gpus: list[GpuNow], width: int) -> list[Line]:
     measured = [column for column in _COLUMNS if any(column.metric in gpu.values for gpu in board.gpus)]
     columns = measured or list(_COLUMNS)
     texts = [[_reading(gpu, column.metric) for gpu in gpus] for column in columns]
-    labels = [_label(gpu) for gpu in gpus]
+    labels = [shorten_label(printable(gpu.label.removeprefix("GPU "))) for gpu in gpus]
     label_width = max(3, *map(cells, labels))
     ranks = [str(board.ranks.get(gpu.device.uuid, "–")) for gpu in gpus]
     rank_width = max(4, *map(len, ranks)) + 1 if board.ranks else 0
@@ -65,12 +64,6 @@ def table(board: Board, gpus: list[GpuNow], width: int) -> list[Line]:
         note = clip(notes[row], note_width)
         lines.append([*line, ("  " * bool(note) + note[: len(flags[row])], ALARM), (note[len(flags[row]) :], MUTED)])
     return lines
-
-
-def _label(gpu: GpuNow) -> str:
-    """Long host names differ at their end, and the GPU's index is there too."""
-    label = printable(gpu.label.removeprefix("GPU "))
-    return label if len(label) <= _WIDEST_LABEL else f"{label[:8]}…{label[9 - _WIDEST_LABEL :]}"
 
 
 def _reading(gpu: GpuNow, name: str) -> str:

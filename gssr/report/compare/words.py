@@ -7,7 +7,7 @@ from gssr.analysis.compare.side import Side
 from gssr.analysis.finding import LEDGER
 from gssr.analysis.units import figure, quantity
 from gssr.analysis.wording import count, duration
-from gssr.report import headline
+from gssr.report import headline, script
 
 _TITLES = {
     result.STEP_TIME: "Step time",
@@ -104,7 +104,7 @@ def _value(measure: Measure, value: float | None) -> str:
         return quantity(value, "fraction")
     if measure.name == result.ENERGY_PER_STEP:
         return f"{figure(value / 1000)} kJ" if value >= 1000 else f"{figure(value)} J"
-    return f"{figure(value * 1000)} ms" if value < 1 else f"{figure(value)} s"
+    return script.step_length(value)
 
 
 def _signed(fraction: float) -> str:

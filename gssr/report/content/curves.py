@@ -10,6 +10,7 @@ import numpy as np
 from gssr.analysis.result import Run
 from gssr.analysis.series import Histogram, Series
 from gssr.analysis.tracks import Floats
+from gssr.analysis.workload.result import Workload
 from gssr.metrics import GPU_METRICS, HOST_METRICS
 
 METRICS = {**GPU_METRICS, **HOST_METRICS}
@@ -74,3 +75,12 @@ def histogram_bars(histogram: Histogram, factor: float, top: float) -> tuple[Flo
     places = np.minimum(np.arange(len(histogram.seconds)) // joined, bars - 1)
     shares = 100 * np.bincount(places, histogram.seconds, bars) / histogram.seconds.sum()
     return np.r_[np.arange(bars) * joined * width, top], shares
+
+
+def step_time_band(workload: Workload) -> tuple[Floats, str] | None:
+    """Rows for the fastest rank, the median and the slowest; and their unit."""
+    if workload.step_time_s is None:
+        return None
+    factor, unit = (1.0, "s") if workload.step_time_s >= 1 else (1000.0, "ms")
+    ranks = factor * np.array([steps.bins for steps in workload.steps.values()])
+    return np.array([ignoring_gaps(edge, ranks, axis=0) for edge in (np.nanmin, np.nanmedian, np.nanmax)]), unit

@@ -3,10 +3,10 @@
 from xml.etree.ElementTree import Element
 
 from gssr.analysis.result import Run
-from gssr.analysis.units import energy, figure
-from gssr.analysis.wording import count, duration, percent, when
+from gssr.analysis.wording import percent, when
 from gssr.report import headline
 from gssr.report.content import palette
+from gssr.report.content.tiles import tiles
 from gssr.report.html.markup import caption, key, tag
 
 #: The shares of the bar that have room for a cause's name, and for its figure.
@@ -50,14 +50,4 @@ def _verdict(run: Run) -> Element:
 
 
 def _tiles(run: Run) -> Element:
-    guess, joules, idle = " (estimate)" * run.allocation.is_estimate, run.energy_j, run.idle_energy_j
-    idle_share = f", {percent(idle / joules)} idle" if joules and idle is not None else ""
-    tiles = [
-        (duration(run.duration_s), f"on {count(run.allocation.gpus, 'GPU')}{guess}"),
-        (figure(run.gpu_hours), f"GPU-hours{guess}"),
-        ("–" if run.coverage is None else percent(run.coverage), "accounted for"),
-        (energy(joules), f"GPU energy{' (estimate)' * run.energy_is_estimate}{idle_share}"),
-    ]
-    if run.whole and (mfu := run.whole.mfu_estimate) is not None:
-        tiles.append((percent(mfu), "MFU (estimate)"))
-    return tag("div", *(tag("div", tag("b", value), caption(name)) for value, name in tiles), class_="tiles")
+    return tag("div", *(tag("div", tag("b", value), caption(name)) for value, name in tiles(run)), class_="tiles")

@@ -10,19 +10,14 @@ from gssr.analysis.result import Run
 from gssr.analysis.units import scale_for
 from gssr.metrics import GPU_METRICS
 from gssr.report.content import palette
-from gssr.report.content.curves import (
-    ignoring_gaps,
-    limit_of,
-    matrix,
-)
-from gssr.report.content.heatmaps import READINGS, least_typical, short_stalls
+from gssr.report.content.curves import limit_of
+from gssr.report.content.heatmaps import READINGS, cells_of, short_stalls
 from gssr.report.headline import printable
 from gssr.report.html.markup import swatch, tag
 from gssr.report.html.plots import as_json, figure, line_of, numbers
 
 #: More GPUs share rows, which bounds the size of the page.
 _MOST_ROWS = 1024
-_MOST_UNSEEN_ON_NODE = 64
 #: What a heatmap needs beside its rows, a row's height, and the least and most for all rows.
 _FRAME_PX, _ROW_PX, _LEAST_PX, _MOST_PX = 94, 20, 48, 384
 #: A cell holds a number of steps up to the first of these, or else one of the others. heatmap.js knows them too.
@@ -30,26 +25,15 @@ _MOST_STEPS, _IDLE, _GAP = 250, 254, 255
 
 
 def heatmap(run: Run, name: str) -> Element:
-    unseen = run.allocation.unseen.items()
-    spare = [f"{node}: unseen" for node, number in unseen for _ in range(min(number, _MOST_UNSEEN_ON_NODE))]
-    labels = [gpu.label for gpu in run.gpus] + spare
-    values = matrix(run, [*(gpu.series for gpu in run.gpus), *({} for _ in spare)], name)
-    means = np.full(len(labels), np.nan)
-    idle = np.ones(values.shape)
-    for row, gpu in enumerate(run.gpus):
-        means[row] = gpu.series[name].mean if name in gpu.series else np.nan
-        idle[row] = run.edges[1:] > run.allocation.idle_from.get(gpu.device.uuid, math.inf)
-    across = ignoring_gaps(np.nanmean, values, axis=0)
-    if (size := math.ceil(len(labels) / _MOST_ROWS)) > 1:
-        values, means, idle = (array[least_typical(means, size)] for array in (values, means, idle))
-        labels = [f"from {label}" for label in labels[::size]]
-
+    rows = cells_of(run, name, _MOST_ROWS)
+    values, size = rows.values, rows.gpus_per_row
+    labels = [f"from {label}" for label in rows.labels] if size > 1 else rows.labels
     metric = GPU_METRICS[name]
     top = max(limit_of(run, name) or 0.0, float(np.nan_to_num(values).max()))
     top = 1.0 if metric.unit == "fraction" or not top else top
     factor, unit = scale_for(metric.unit, top)
     step = 1.0 if metric.unit == "fraction" else _round_up(top * factor / _MOST_STEPS)
-    cells = np.where(np.isnan(values), np.where(idle > 0, _IDLE, _GAP), np.rint(values * factor / step))
+    cells = np.where(np.isnan(values), np.where(rows.idle, _IDLE, _GAP), np.rint(values * factor / step))
     stalls = [(float(stall.start_s), stall.gpu // size) for stall in short_stalls(run, name)]
     data = {
         "stalls": stalls,
@@ -58,8 +42,8 @@ def heatmap(run: Run, name: str) -> Element:
         "top": top * factor,
         "unit": unit,
         "labels": list(map(printable, labels)),
-        "means": numbers(means * factor),
-        "lines": [line_of(run.edges, np.tile(across * factor, (3, 1)), palette.BLUE)],
+        "means": numbers(rows.means * factor),
+        "lines": [line_of(run.edges, np.tile(rows.overall * factor, (3, 1)), palette.BLUE)],
     }
     words = [
         READINGS[name],

@@ -12,11 +12,7 @@ from gssr.analysis.result import Run
 from gssr.analysis.tracks import Floats
 from gssr.analysis.units import scale_for, time_scale
 from gssr.report.content import palette
-from gssr.report.content.curves import (
-    METRICS,
-    Curve,
-    histogram_bars,
-)
+from gssr.report.content.curves import METRICS, Curve, histogram_bars
 from gssr.report.content.marks import mark_keys, marks_of
 from gssr.report.html.markup import caption, key, swatch, tag
 

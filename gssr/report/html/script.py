@@ -8,9 +8,7 @@ from gssr.analysis.result import Run
 from gssr.analysis.wording import when
 from gssr.analysis.workload.result import Workload
 from gssr.report import script
-from gssr.report.content.curves import (
-    ignoring_gaps,
-)
+from gssr.report.content.curves import step_time_band
 from gssr.report.headline import shorten
 from gssr.report.html import plots
 from gssr.report.html.markup import caption, table, tag
@@ -33,18 +31,18 @@ def script_section(run: Run) -> list[Element]:
             f"Your own innermost line, in samples of the main thread's stack.{idle}",
         ),
         (
-            _heading("Phases", len(workload.phases)),
+            script.heading("Phases", len(workload.phases), _MOST_ROWS),
             script.phases(run, workload, _MOST_ROWS),
             "Per rank, with inner phases; transfers and energy are estimates for all GPUs together. "
             "A phase that is too short for whole samples has dashes.",
         ),
         (
-            _heading("Step time per rank", len(workload.steps), "the slowest "),
+            script.heading("Step time per rank", len(workload.steps), _MOST_ROWS, "the slowest"),
             script.step_times(run, workload, _MOST_ROWS),
             "Fast ranks wait for slow ones, so in lockstep all take equally long.",
         ),
         (
-            _heading("Logged values", len(workload.values)),
+            script.heading("Logged values", len(workload.values), _MOST_ROWS),
             script.values(workload, _MOST_ROWS),
             "Each is that of the lowest rank that logged it.",
         ),
@@ -57,22 +55,16 @@ def script_section(run: Run) -> list[Element]:
     if workload.config:
         parts += [tag("h3", "Configuration"), tag("p", shorten(script.config(workload), _LONGEST_CONFIG))]
     if workload.traces:
-        parts.append(tag("h3", _heading("Traces, for Perfetto or TensorBoard", len(workload.traces))))
+        parts.append(tag("h3", script.heading("Traces, for Perfetto or TensorBoard", len(workload.traces), _MOST_ROWS)))
         parts += [tag("p", path, class_="frame") for path in workload.traces[:_MOST_ROWS]]
     return parts
 
 
-def _heading(name: str, number: int, which: str = "") -> str:
-    return name + when(number > _MOST_ROWS, f" ({which}{_MOST_ROWS} of {number:,}; --json has all)")
-
-
 def _panels(run: Run, workload: Workload) -> list[Element]:
     panels = []
-    if workload.step_time_s is not None:
-        factor, unit = (1, "s") if workload.step_time_s >= 1 else (1000, "ms")
-        ranks = factor * np.array([steps.bins for steps in workload.steps.values()])
-        band = np.array([ignoring_gaps(edge, ranks, axis=0) for edge in (np.nanmin, np.nanmedian, np.nanmax)])
-        reading = "With the pauses between steps." + when(len(ranks) > 1, " The band holds all ranks.")
+    if stepping := step_time_band(workload):
+        band, unit = stepping
+        reading = "With the pauses between steps." + when(len(workload.steps) > 1, " The band holds all ranks.")
         panels.append(plots.points(run, "Step time", unit, band, reading))
     logged = [name for name, value in workload.values.items() if name != "step_time" and value.count > 1]
     for name in sorted(logged, key=lambda name: "loss" not in name)[:_MOST_PLOTS]:

@@ -3,12 +3,12 @@
 from reportlab.platypus import Flowable, KeepInFrame, Spacer
 
 from gssr.analysis.result import Run
-from gssr.analysis.units import energy, figure, quantity
-from gssr.analysis.wording import count, duration, percent
+from gssr.analysis.units import quantity
 from gssr.metrics import HOST_METRICS
 from gssr.report import headline, script
 from gssr.report.content import palette
 from gssr.report.content.heatmaps import main_heatmap
+from gssr.report.content.tiles import tiles
 from gssr.report.pdf import style
 from gssr.report.pdf.findings import finding_text
 from gssr.report.pdf.heatmap import heatmap
@@ -75,21 +75,7 @@ def _ledger(run: Run) -> list[Flowable]:
 
 
 def _tiles(run: Run) -> Flowable:
-    estimated, energy_name = (
-        " (estimate)" * run.allocation.is_estimate,
-        "GPU energy" + " (estimate)" * run.energy_is_estimate,
-    )
-    if run.energy_j and run.idle_energy_j is not None:
-        energy_name += f", {percent(run.idle_energy_j / run.energy_j)} idle"
-    tiles = {
-        f"on {count(run.allocation.gpus, 'GPU')}{estimated}": duration(run.duration_s),
-        f"GPU-hours{estimated}": figure(run.gpu_hours),
-        "accounted for": "–" if run.coverage is None else percent(run.coverage),
-        energy_name: energy(run.energy_j),
-    }
-    if run.whole and run.whole.mfu_estimate is not None:
-        tiles["MFU (estimate)"] = percent(run.whole.mfu_estimate)
-    cells = [[style.text(value, 12, bold=True), style.text(name, 7, palette.MUTED)] for name, value in tiles.items()]
+    cells = [[style.text(value, 12, bold=True), style.text(name, 7, palette.MUTED)] for value, name in tiles(run)]
     return style.grid([cells], [style.WIDTH / len(cells)] * len(cells))
 
 

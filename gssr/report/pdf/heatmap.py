@@ -1,8 +1,6 @@
 """GPU × time, with the mean over GPUs above and each GPU's mean beside it."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
 
 import matplotlib
 import numpy as np
@@ -11,17 +9,12 @@ from matplotlib.figure import Figure
 from reportlab.platypus import Flowable
 
 from gssr.analysis.result import Run
-from gssr.analysis.tracks import Floats
 from gssr.analysis.units import scale_for
 from gssr.metrics import GPU_METRICS
 from gssr.report.content import palette
-from gssr.report.content.curves import (
-    ignoring_gaps,
-    limit_of,
-    matrix,
-)
-from gssr.report.content.heatmaps import READINGS, least_typical, short_stalls
-from gssr.report.headline import shorten
+from gssr.report.content.curves import limit_of
+from gssr.report.content.heatmaps import READINGS, Cells, cells_of, short_stalls
+from gssr.report.headline import shorten_label
 from gssr.report.pdf import style
 from gssr.report.pdf.axes import label_ticks, steps, time_axis
 from gssr.report.pdf.plot import Plot, add_axes
@@ -32,20 +25,8 @@ _TOP, _BOTTOM, _SIDE, _SPACE, _ABOVE = 20.0, 24.0, 56.0, 7.0, 30.0
 _LABEL_PITCH = 8.5
 
 
-@dataclass
-class _Cells:
-    values: Floats
-    #: Allocated, with no rank that could use it.
-    idle: "np.ndarray[Any, Any]"
-    means: Floats
-    #: Over all GPUs, by bin.
-    overall: Floats
-    labels: list[str]
-    gpus_per_row: int
-
-
 def heatmap(run: Run, name: str, row_height: float = 11.0, tallest: float = 124.0) -> list[Flowable]:
-    cells = _cells(run, name)
+    cells = cells_of(run, name, _MOST_ROWS)
     height = min(max(row_height * len(cells.values), 2.4 * row_height), tallest)
     plot = Plot(
         style.WIDTH,
@@ -64,28 +45,13 @@ def heatmap(run: Run, name: str, row_height: float = 11.0, tallest: float = 124.
     return [plot, style.caption(" ".join(words))]
 
 
-def _cells(run: Run, name: str) -> _Cells:
-    unseen = [f"{node}: unseen" for node, number in run.allocation.unseen.items() for _ in range(min(number, 64))]
-    series = [*(gpu.series for gpu in run.gpus), *({} for _ in unseen)]
-    values = matrix(run, series, name)
-    since = [run.allocation.idle_from.get(gpu.device.uuid, math.inf) for gpu in run.gpus] + [0.0] * len(unseen)
-    idle = np.isnan(values) & (run.edges[1:] > np.array(since)[:, None])
-    means = np.array([metrics[name].mean if name in metrics else np.nan for metrics in series])
-    labels = [gpu.label for gpu in run.gpus] + unseen
-    overall, size = ignoring_gaps(np.nanmean, values, axis=0), math.ceil(len(labels) / _MOST_ROWS)
-    if size == 1:
-        return _Cells(values, idle, means, overall, labels, 1)
-    shown = least_typical(means, size)
-    return _Cells(values[shown], idle[shown], means[shown], overall, labels[::size], size)
-
-
-def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) -> None:
+def _paint(figure: Figure, run: Run, name: str, cells: Cells, height: float) -> None:
     metric = GPU_METRICS[name]
     largest = float(np.nan_to_num([*cells.values, cells.overall]).max())
     top = 1.0 if metric.unit == "fraction" else max(limit_of(run, name) or 0.0, largest) or 1.0
     factor, unit = scale_for(metric.unit, top)
     top = float(f"{top * factor:.3g}")
-    labels = [_shorten_middle(label) for label in cells.labels]
+    labels = [shorten_label(label) for label in cells.labels]
     left = max(44.0, 6 + max(style.font(style.REGULAR).stringWidth(label, 7) for label in labels))
     width, rows = style.WIDTH - left - _SPACE - _SIDE - 6, len(labels)
     ticks = [0.0, 50.0, 100.0] if metric.unit == "fraction" else [0.0, top]
@@ -133,8 +99,3 @@ def _paint(figure: Figure, run: Run, name: str, cells: _Cells, height: float) ->
     key.spines[:].set_visible(False)
     label_ticks(key.xaxis, ticks)
     key.set_title(f"colour ({unit})", size=6.5, weight="normal", color=palette.MUTED, pad=3)
-
-
-def _shorten_middle(label: str) -> str:
-    """Long host names differ at their end, and the GPU's index is there too."""
-    return label if len(label) <= 22 else shorten(label, 9) + label[-13:]

@@ -10,11 +10,7 @@ from reportlab.platypus import Flowable
 from gssr.analysis.result import Run
 from gssr.analysis.units import scale_for
 from gssr.report.content import palette
-from gssr.report.content.curves import (
-    METRICS,
-    Curve,
-    histogram_bars,
-)
+from gssr.report.content.curves import METRICS, Curve, histogram_bars
 from gssr.report.pdf import style
 from gssr.report.pdf.axes import label_ticks, steps, time_axis, value_ticks
 from gssr.report.pdf.marks import draw_marks

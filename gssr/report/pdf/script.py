@@ -14,9 +14,7 @@ from gssr.analysis.wording import when
 from gssr.analysis.workload.result import Workload
 from gssr.report import script
 from gssr.report.content import palette
-from gssr.report.content.curves import (
-    ignoring_gaps,
-)
+from gssr.report.content.curves import step_time_band
 from gssr.report.headline import shorten
 from gssr.report.pdf import style
 from gssr.report.pdf.axes import time_axis
@@ -46,28 +44,29 @@ def script_section(run: Run, most: int) -> list[Flowable]:
         "GPUs. A dash: no reading, or a phase too short to hold whole samples."
     )
     parts += _table(
-        _heading("Phases", len(workload.phases), most // 2), script.phases(run, workload, most // 2), [84], reading
+        script.heading("Phases", len(workload.phases), most // 2),
+        script.phases(run, workload, most // 2),
+        [84],
+        reading,
     )
     parts += _plots(run, workload, max(2, most // 5))
     reading = "Ranks in lockstep take equally long, as the fast ones wait; the lines tell which is slow."
-    heading = _heading("Step time per rank", len(workload.steps), most // 2, "the slowest")
+    heading = script.heading("Step time per rank", len(workload.steps), most // 2, "the slowest")
     parts += _table(heading, script.step_times(run, workload, most // 2), [100], reading)
-    heading = _heading("Logged values", len(workload.values), most // 2)
+    heading = script.heading("Logged values", len(workload.values), most // 2)
     parts += _table(heading, script.values(workload, most // 2), [170], "From the lowest rank that logged each.")
     if workload.config:
         parts += [style.subheading("Configuration"), style.text(shorten(script.config(workload), 60 * most), 7.5)]
     if workload.traces:
-        parts.append(style.subheading(_heading("Traces, for Perfetto or TensorBoard", len(workload.traces), most // 4)))
+        parts.append(
+            style.subheading(script.heading("Traces, for Perfetto or TensorBoard", len(workload.traces), most // 4))
+        )
         parts += map(style.note, workload.traces[: most // 4])
     return parts
 
 
 def _end_of(text: str, length: int = 130) -> str:
     return text if len(text) <= length else "…" + text[1 - length :]
-
-
-def _heading(name: str, number: int, most: int, which: str = "") -> str:
-    return name + when(number > most, f" ({which}{' ' * bool(which)}{most} of {number:,}; --json has all)")
 
 
 def _table(heading: str, table: script.Table, wordy: list[float], reading: str) -> list[Flowable]:
@@ -93,11 +92,9 @@ def _table(heading: str, table: script.Table, wordy: list[float], reading: str) 
 def _plots(run: Run, workload: Workload, most: int) -> list[Flowable]:
     names = sorted(workload.values, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
     cells: list[object] = []
-    if workload.step_time_s is not None:
-        rows = np.array([steps.bins for steps in workload.steps.values()])
-        factor, unit = (1.0, "s") if workload.step_time_s >= 1 else (1000.0, "ms")
-        band = factor * np.array([ignoring_gaps(f, rows, axis=0) for f in (np.nanmin, np.nanmedian, np.nanmax)])
-        reading = "Pauses between steps count." + when(len(rows) > 1, " The band spans all ranks.")
+    if stepping := step_time_band(workload):
+        band, unit = stepping
+        reading = "Pauses between steps count." + when(len(workload.steps) > 1, " The band spans all ranks.")
         cells.append(_plot(run, f"Step time ({unit})", band, None, reading))
     for name in (name for name in names if name != "step_time" and workload.values[name].count > 1):
         first = workload.not_finite.get(name)
