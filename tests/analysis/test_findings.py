@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 
 from gssr.analysis.findings import KINDS
+from gssr.analysis.findings.job import Job as Launch
 from gssr.simulate.job import Checkpoints, Ending, Job, Loader, Recorder, Slow, Slowdown
 from gssr.simulate.scenarios import SCENARIOS, scenario
 from tests.support import jobs
@@ -98,6 +99,12 @@ def test_without_clocks_a_stragglers_cause_is_left_open():
 )
 def test_a_remedy_fits_the_job(name, words):
     assert [word for word in words if word not in finding(name).advice] == []
+
+
+def test_a_rank_with_half_a_cpu_on_a_node_of_unknown_size_is_given_more():
+    job = Launch(simulated("input_stall")[0])
+    job.node_cpus, job.on_slurm = None, False
+    assert job.more_cpus(0.5) == "give each rank 4 CPUs"
 
 
 def test_another_frameworks_remedy_is_not_given():

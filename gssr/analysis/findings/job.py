@@ -55,7 +55,8 @@ class Job:
         share = self.node_cpus // self.ranks_per_node if self.node_cpus else None
         if share is not None and share <= allowed:
             return None
-        wanted = min(share or 4 * round(allowed), 4 * max(1, round(allowed)))
+        most = 4 * max(1, round(allowed))
+        wanted = min(share or most, most)
         room = f" (the node has {share} per rank)" if share else ""
         if not self.on_slurm:
             return f"give each rank {wanted} CPUs{room}"
