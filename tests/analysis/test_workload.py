@@ -91,6 +91,12 @@ def test_mfu_from_logged_tflops(tmp_path, name, tflops, mfu):
     assert any("No MFU" in note for note in run["notes"]) == (mfu is None)
 
 
+@pytest.mark.parametrize("tflops", [math.nan, -1])
+def test_tflops_that_are_no_rate_are_not_blamed_on_the_gpu(tmp_path, tflops):
+    write_rank(tmp_path, {0: {**BUSY, "name": "A100"}}, script=[logged("tflops", 1, tflops)])
+    assert "No MFU is given, as the logged tflops are negative or not finite." in summary(tmp_path)["notes"]
+
+
 def test_phases(tmp_path):
     def evaluating(times):
         return (times % 20 > 15) | (times % 20 == 0)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gssr.analysis.units import figure
-from gssr.analysis.wording import as_ranges, count, duration, percent, ranks, sentence, when
+from gssr.analysis.wording import as_ranges, count, duration, percent, ranks, when
 from gssr.analysis.workload.frames import WAITING
 from gssr.analysis.workload.result import Stack, Workload
 
@@ -54,9 +54,12 @@ def notes(workload: Workload) -> Iterator[str]:
         yield f"The script told more than is kept, so its totals, but for the steps, are too low. Left out: {lost}."
     if "tflops" in workload.values and workload.mfu is None:
         logged = workload.values["tflops"].mean
-        yield sentence(
-            f"no MFU is given: the logged tflops, {figure(logged)}, exceed one GPU's peak of "
-            f"{workload.peak_tflops:g}; log the rate per GPU"
-            if workload.peak_tflops and logged > workload.peak_tflops
-            else "no MFU is given for the logged tflops, as the peak of these GPUs is not known"
-        )
+        if not workload.peak_tflops:
+            yield "No MFU is given for the logged tflops, as the peak of these GPUs is not known."
+        elif logged > workload.peak_tflops:
+            yield (
+                f"No MFU is given: the logged tflops, {figure(logged)}, exceed one GPU's peak of "
+                f"{workload.peak_tflops:g}; log the rate per GPU."
+            )
+        else:
+            yield "No MFU is given, as the logged tflops are negative or not finite."
