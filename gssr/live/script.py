@@ -1,6 +1,5 @@
 """What one rank's script last told: its steps, logged values, phase and source line."""
 
-import os
 import statistics
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gssr.analysis.workload.frames import parse, telling_position
 from gssr.store.follow import TextOf
 from gssr.store.recording import Rows
 from gssr.store.schema import Span
@@ -131,8 +131,7 @@ def _line(rows: Rows, text_of: TextOf) -> str:
     seconds = Counter[str]()
     for start in set(rows["text_start"].tolist()):
         its = rows[rows["text_start"] == start]
-        frames = [parts for frame in text_of(its[0]).split("\n") if len(parts := frame.split("\t")) == 4]
-        if frames := [frame for frame in frames if frame[0] == "u"] or frames:
-            _, path, number, function = frames[-1]
-            seconds[f"{os.path.basename(path)}:{number} ({function})"] += its["duration_s"].sum()
+        if frames := parse(text_of(its[0])):
+            frame = frames[telling_position(frames)]
+            seconds[f"{frame} ({frame.function})"] += its["duration_s"].sum()
     return max(seconds, key=seconds.__getitem__, default="")

@@ -169,6 +169,13 @@ def test_a_file_that_is_damaged_later_is_left_out_and_named(out):
     assert "The run cannot be analysed" in shown(run)
 
 
+def test_generated_code_is_placed_at_the_line_that_ran_it_as_in_the_report(out):
+    replay, stack = Replay(out, ("healthy", 1), 100), "u\t/a/train.py\t88\tmain\nu\t<string>\t3\t__init__"
+    replay.add(0, "spans", time=99.5, duration_s=0.5, kind="stack", text=stack, pid=50, worker_rank=0)
+    replay.publish(0)
+    assert words.places(only(Folder(out, 4)).progress) == ["rank 0 at train.py:88 (main)"]
+
+
 def test_the_script_s_steps_values_and_the_odd_rank_s_place(out):
     replay, folder = Replay(out, ("healthy", 4), 100), Folder(out, 4)
 

@@ -49,15 +49,20 @@ def parse(stack: str) -> tuple[Frame, ...]:
     return tuple(Frame(match[1] == "u", match[2], int(match[3]), match[4]) for match in found if match)
 
 
-def site_of(frames: tuple[Frame, ...]) -> Site:
+def telling_position(frames: tuple[Frame, ...]) -> int:
+    """That of the frame that a `Site` names."""
     own = [position for position, frame in enumerate(frames) if frame.own]
     # Libraries run generated code from strings, and `python -c` has nothing else.
     own = [position for position in own if frames[position].path != "<string>"] or own
-    at = own[-1] if own else len(frames) - 1
+    return own[-1] if own else len(frames) - 1
+
+
+def site_of(frames: tuple[Frame, ...]) -> Site:
+    at = telling_position(frames)
 
     def shows(activity: str) -> bool:
         # A dataset's code runs inside the loader, but a whole training loop may run inside an import.
-        within = frames if activity == LOADING or not own else frames[at:]
+        within = frames if activity == LOADING or not frames[at].own else frames[at:]
         return any(re.search(_ACTIVITIES[activity], f"{f.path}:{f.function}") for f in within if not f.own)
 
     return Site(frames[at], next(filter(shows, _ACTIVITIES), ""))
