@@ -4,7 +4,7 @@ VENV ?= .venv
 JOBS ?= 3
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint lock gpu-check bench pictures
+.PHONY: demo test lint lock gpu-check bench docs pictures
 
 demo: $(VENV)/.gssr
 	$(BIN)/gssr demo
@@ -28,12 +28,19 @@ gpu-check:
 	$(PYTHON) -m benchmarks.gpu_check $(ARGS)
 
 bench: $(VENV)/.test
-	$(BIN)/python -m benchmarks.overhead
-	$(BIN)/python -m benchmarks.workload
+	status=0; for name in $(or $(ARGS),overhead workload analysis live imports diagnosis compare); do \
+		$(BIN)/python -m benchmarks.$$name || status=1; \
+	done; exit $$status
 
-# Needs pdftoppm, from poppler-utils.
-pictures: demo
-	pdftoppm -png -r 100 -singlefile -H 700 gssr_demo/demo.pdf docs/report
+docs: $(VENV)/.gssr
+	$(BIN)/python -m pip install --quiet --constraint requirements-dev.txt mkdocs
+	$(BIN)/python -m docs.tools.reference
+	$(BIN)/mkdocs build
+
+# Needs pdftoppm, tmux and Chromium.
+pictures: $(VENV)/.test
+	$(BIN)/python -m docs.tools.pictures
+	$(BIN)/python -m docs.tools.screens
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

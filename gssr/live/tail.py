@@ -10,13 +10,12 @@ from gssr.live.now import GONE_S
 from gssr.live.recent import RECENT_S
 from gssr.store.follow import Follower
 from gssr.store.read import read_run_file
+from gssr.store.schema import SHARED_PERIOD_S
 
 #: A file's time stamp can be too coarse to show its last write, so it is read once more after this long.
 _SETTLED_S = 6.0
 #: Between looks at a file that has long been silent.
 _RARELY_S = 30.0
-#: A GPU that is another rank's share is sampled this often.
-_SHARED_PERIOD_S = 5.0
 _LAST_SCRIPT_ROWS = 5000
 
 
@@ -76,7 +75,7 @@ class Tail:
 
     def _last_rows(self) -> dict[str, int]:
         file = self.feed.file
-        periods = [file.header.period_s if device.own else _SHARED_PERIOD_S for device in file.devices]
+        periods = [file.header.period_s if device.own else SHARED_PERIOD_S for device in file.devices]
         rows = {
             "gpu": sum(int(RECENT_S / period_s) + 2 for period_s in periods),
             "host": int(RECENT_S / file.header.period_s) + 2,

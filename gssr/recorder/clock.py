@@ -2,12 +2,12 @@
 
 import math
 import select
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gssr.recorder.channel import Outbox
 
 
-def ticks(period_s: float, outbox: Outbox, stop_signal: int, offset_s: float = 0.0) -> Iterator[bool]:
+def ticks(period: Callable[[], float], outbox: Outbox, stop_signal: int, offset_s: float = 0.0) -> Iterator[bool]:
     """Yields at once, `offset_s` past each multiple of the period, and at last (True) when `stop_signal` comes."""
     last = False
     while True:
@@ -17,6 +17,7 @@ def ticks(period_s: float, outbox: Outbox, stop_signal: int, offset_s: float = 0
         if last:
             return
         # Missed deadlines are skipped, never caught up.
+        period_s = period()
         deadline = math.ceil(max(outbox.now(), began + period_s / 2) / period_s) * period_s + offset_s
         last = bool(select.select([stop_signal], [], [], max(0.0, deadline - outbox.now()))[0])
 

@@ -13,15 +13,15 @@ from gssr.recorder.helper import allow_crashes
 from gssr.recorder.keeper import Assignment
 from gssr.recorder.sources.base import Gpu, GpuSource, Unavailable
 from gssr.recorder.visibility import own_share
-from gssr.store.schema import Kind
+from gssr.store.schema import SHARED_PERIOD_S, Kind
 
 if TYPE_CHECKING:
     from gssr.recorder.sources.host import HostSource
 
-#: For GPUs that another rank records at the full rate.
-_SHARED_PERIOD_S = 5.0
 #: The kernel counts CPU time in steps of 10 ms, so faster host samples would be noise.
 _SHORTEST_HOST_PERIOD_S = 0.5
+#: The host is half of the sampler's cost, so once a job is this old, it is read at every other of a short period.
+_BRISK_HOST_S, _STEADY_HOST_PERIOD_S = 8.0, 1.0
 #: Threads that wake together pass the GIL back and forth at every system call.
 _HOST_OFFSET_S = 0.003
 _PROCESS_PERIOD_S = 2.0
@@ -65,11 +65,16 @@ def _sample_host(host: HostSource | None, work: Assignment, outbox: Outbox, stop
     if host is None:
         return
     period_s, previous = max(work.settings.period_s, _SHORTEST_HOST_PERIOD_S), 0.0
+    steady_s = max(2 * work.settings.period_s, period_s) if period_s < _STEADY_HOST_PERIOD_S else period_s
+
+    def pace() -> float:
+        return period_s if previous < _BRISK_HOST_S else steady_s
+
     try:
-        for last in ticks(period_s, outbox, stop_signal, _HOST_OFFSET_S):
+        for last in ticks(pace, outbox, stop_signal, _HOST_OFFSET_S):
             now = outbox.now()
             values = host.read(now, last)
-            outbox.row("host", {"time": now, "interval_s": interval(now - previous, period_s), **values})
+            outbox.row("host", {"time": now, "interval_s": interval(now - previous, pace()), **values})
             previous = now
     except Exception as error:
         outbox.event(Kind.FAULT, "host", f"host metrics ended ({type(error).__name__}: {error})")
@@ -88,7 +93,7 @@ def _sample_gpus(
     own = own_share(gpus, on_node, work.placement)
     recorded = [_RecordedGpu(gpu, gpu in own, outbox) for gpu in gpus if gpu.uuid]
     period_s = work.settings.period_s
-    for last in ticks(period_s if recorded else 3600.0, outbox, stop_signal):
+    for last in ticks(lambda: period_s if recorded else 3600.0, outbox, stop_signal):
         source.begin_round(last)
         for gpu in recorded:
             gpu.sample(source, host, period_s, last)
@@ -114,8 +119,8 @@ class _RecordedGpu:
             covered = interval(now, period_s)
         elif self._own or source.sole_recorder:
             covered = interval(now - self._sampled_at, period_s)
-        elif last or now - self._sampled_at >= _SHARED_PERIOD_S - period_s / 2:
-            covered = interval(now - self._sampled_at, max(period_s, _SHARED_PERIOD_S))
+        elif last or now - self._sampled_at >= SHARED_PERIOD_S - period_s / 2:
+            covered = interval(now - self._sampled_at, max(period_s, SHARED_PERIOD_S))
         else:
             return
         self._sampled_at = now

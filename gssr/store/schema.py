@@ -8,6 +8,8 @@ from gssr.metrics import GPU_METRICS, HOST_METRICS, Metric
 FORMAT_NAME = "gssr"
 FORMAT_VERSION = 1
 SUFFIX = ".h5"
+#: Between the samples of a GPU that another rank records at the full rate.
+SHARED_PERIOD_S = 5.0
 
 #: The `source` column of the `gpu` table holds a position in this list, counted from 1.
 SOURCES = ("nvml", "gpm", "dcgm", "simulate")

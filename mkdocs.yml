@@ -1,0 +1,34 @@
+site_name: gssr
+strict: true
+theme:
+  name: mkdocs
+  highlightjs: false  # it would be fetched from another host
+exclude_docs: tools/
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+nav:
+  - Quick start: index.md
+  - Recording:
+      - Containers: containers.md
+      - Slurm and other launchers: launchers.md
+      - Sources: sources.md
+      - The script: workload.md
+      - Live views: live.md
+  - Analysing:
+      - Reading the report: report.md
+      - Comparing runs: compare.md
+      - Importing: importing.md
+      - Coming from CSCS's gssr: coming-from-cscs.md
+      - Export: export.md
+      - Python API: python.md
+  - Troubleshooting: faults.md
+  - Reference:
+      - Commands and metrics: reference.md
+      - Score and JSON: metrics.md
+      - File format: file-format.md
+      - Methods: methods.md
+      - Performance: performance.md
+      - Checking on a GPU: gpu-check.md
+      - Architecture: architecture.md

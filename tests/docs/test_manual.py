@@ -1,0 +1,119 @@
+"""The manual builds, its reference is current, and its commands work as they are printed."""
+
+import contextlib
+import gzip
+import re
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from docs.tools import reference
+from gssr.simulate.job import Job
+from gssr.simulate.record import Simulation
+from gssr.store.save import save
+from tests.support import foreign
+from tests.support.command import BIN, PYTHON, require
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+#: Lines that cannot run here, with the reason.
+ELSEWHERE = {
+    "pip install .": "tests/packaging installs it",
+    "podman ": "tests/containers runs the recipes",
+    "make test": "it is running",
+    "make demo": "tests/cli runs gssr demo",
+    "make gpu-check": "tests/gpu_check runs it",
+    "make bench": "it takes an hour",
+    "python -m benchmarks.": "they take minutes",
+    "nvidia-smi ": "it needs a GPU; a log of the same columns stands in",
+    "gssr serve ": "it does not end; tests/live runs it",
+    "jax.profiler": "JAX is not installed",
+}
+#: What the pages' Python takes for granted.
+_PRELUDE = """
+import glob, gssr
+path, loader = glob.glob("profile_out/4711/*.h5")[0], range(3)
+train = evaluate = lambda: None
+train_on = float
+"""
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def to_run(texts):
+    return [text for text in texts if not any(start in text for start in ELSEWHERE)]
+
+
+def commands(page):
+    return to_run(line for block in blocks(page, "sh") for line in block.splitlines())
+
+
+def _simulate(folder, job_id):
+    for recording in Simulation(Job(seed=job_id - 1000, gpus=2, steady_s=700), 1.8e9 + 1000 * job_id).recordings():
+        save(recording, folder)
+
+
+@pytest.fixture
+def desk(shell):
+    """The files that the pages speak of."""
+    folder, log = shell.folder, foreign.query()
+    for name, job_id in (("profile_out", 4711), ("profile_out", 4712), ("main_out", 4713), ("branch_out", 4714)):
+        _simulate(folder / name, job_id)
+    long_log = log + log.replace("09:15:", "09:25:").replace("09:16:", "09:26:")
+    files = {
+        "train.py": b"import time; time.sleep(1)\n",
+        "gpu.csv": log.encode(),
+        **{f"node{number}.log.gz": gzip.compress(long_log.encode()) for number in (1, 2)},
+        "profile_out_JobID_4711/train_job_47_step_0/train_job_47_step_0_proc_0.json": foreign.cscs_json().encode(),
+        "gssr_report/cluster_47/step_0/proc_0.csv": foreign.record().encode(),
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    foreign.cscs_sqlite(folder / "export.sqlite")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_a_pages_commands(shell, driver, desk, request, page):
+    script = "\n".join(commands(page))
+    if "srun " in script:
+        request.getfixturevalue("slurm")(script)
+    else:
+        shell.run("bash", "-ec", script)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if to_run(blocks(page, "python"))], ids=lambda page: page.name)
+def test_a_pages_python(shell, driver, desk, page):
+    shell.run(PYTHON, "-c", "\n".join([_PRELUDE, *to_run(blocks(page, "python"))]), env={"MPLBACKEND": "agg"})
+
+
+def test_the_query_on_an_export(shell, desk):
+    shell.gssr("analyze", "main_out", "--export", "all.sqlite")
+    (query,) = blocks(ROOT / "docs" / "export.md", "sql")
+    with contextlib.closing(sqlite3.connect(shell.folder / "all.sqlite")) as database:
+        means = [row[-1] for row in database.execute(query)]
+    assert means == pytest.approx([gpu["mean"]["sm_active"] for gpu in shell.only_run("main_out")["gpus"]], abs=1e-4)
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.page(), "run make docs"
+
+
+def test_the_manual_builds(shell):
+    require(str(BIN / "mkdocs"))
+    shell.run(BIN / "mkdocs", "build", "--config-file", ROOT / "mkdocs.yml", "--site-dir", shell.folder / "site")
+    assert (shell.folder / "site" / "report" / "index.html").exists()
+
+
+def test_the_files_that_the_pages_name_exist():
+    text = "".join(page.read_text() for page in [*PAGES, ROOT / "CONTRIBUTING.md"] if page.exists())
+    named = re.findall(r"[`(]((?:examples|containers|docs|tests|benchmarks|gssr)/[\w./-]+)", text)
+    assert len(named) > 20 and [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_readmes_lines_for_an_image_are_those_that_tests_containers_builds():
+    (lines,) = blocks(ROOT / "README.md", "dockerfile")
+    assert set(lines.splitlines()) < set((ROOT / "containers" / "Containerfile").read_text().splitlines())
