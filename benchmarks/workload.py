@@ -78,7 +78,7 @@ def calls(shell, driver):
         print(f"{recording} µs in the median; with no recording {without.rpartition(' ')[2]} µs")
 
 
-def loop(shell, driver, launches=2, pairs=40, steps=25):
+def loop(shell, driver, launches=4, pairs=24, steps=25):
     """The two take turns, a block of steps at a time, so that the machine's drift cancels."""
     added, plain = [], []
 
@@ -91,6 +91,7 @@ def loop(shell, driver, launches=2, pairs=40, steps=25):
         wrappers = ([], [GSSR, "profile", "--python"])
         jobs = [shell.start(*wrapper, PYTHON, "-c", LOOP, stdin=subprocess.PIPE) for wrapper in wrappers]
         filler_s = 0.019 - min(step_s(job, 0.009)[1] for job in jobs * 2)
+        time.sleep(8)  # a young process is sampled more often
         for pair in range(pairs):
             found = {job: step_s(job, filler_s) for job in jobs[:: 1 if pair % 2 else -1]}
             plain.append(found[jobs[0]][1])

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from gssr.workload.session import Session, SpanRow
 
 _DELIVERY_S = 0.5
-_SAMPLE_S = 0.1
+#: Each sample takes the GIL from the script, so only a young process is sampled at the first pace.
+_SAMPLE_S, _LATER_SAMPLE_S, _YOUNG_S = 0.1, 0.25, 10.0
 _PRIME = 2**31 - 1
 #: Rows at once and rows per second, for each process.
 _LIMITS = {
@@ -52,7 +53,7 @@ class Courier:
         if session.forked:
             self._allowances["phase"] = Allowance(_FORKED_BURST, _LIMITS["phase"][1])
         self._stacks: list[SpanRow] = []
-        self._sampled_at = monotonic()
+        self._born = self._sampled_at = monotonic()
         self._chance = self._pid
         self._told_dropped = dict.fromkeys(session.dropped, 0)
         self._lost = dict(self._told_dropped)
@@ -104,7 +105,8 @@ class Courier:
         # Uneven, or it could fall into step with the training loop and always find the same line.
         # A sequence of its own: `random` is the script's, and a system call would hand the GIL over.
         self._chance = self._chance * 48271 % _PRIME
-        return _SAMPLE_S * (0.5 + self._chance / _PRIME)
+        pace_s = _SAMPLE_S if self._sampled_at - self._born < _YOUNG_S else _LATER_SAMPLE_S
+        return pace_s * (0.5 + self._chance / _PRIME)
 
     def _sample(self) -> None:
         """C code that holds the GIL delays a sample, so each stands for all the time since the last."""
