@@ -5,6 +5,7 @@ python -m benchmarks.workload [PART...]
 
 import statistics
 import subprocess
+import time
 
 import numpy as np
 
