@@ -1,11 +1,14 @@
 """Where the analysis runs: on this machine's cores, or on a Dask cluster."""
 
+import _thread
 import argparse
 import contextlib
 import ctypes
 import multiprocessing
 import os
 import signal
+import sys
+import threading
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from typing import TYPE_CHECKING
@@ -46,6 +49,7 @@ def _jobs(text: str) -> int:
 def runner_for(jobs: int | None, scheduler: str | None) -> "Iterator[Runner]":
     from gssr.analysis.execute import Runner
 
+    sys.unraisablehook = _interrupt_again
     with progress_bar():
         if scheduler:
             from gssr.cli.cluster import cluster_executor
@@ -62,6 +66,14 @@ def runner_for(jobs: int | None, scheduler: str | None) -> "Iterator[Runner]":
                     ) from None
 
 
+def _interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
+    """A Ctrl-C that falls in a finaliser, of which h5py runs many, cannot be raised there."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        threading.Timer(0.01, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 class _Cores:
     """Starts its processes only when a run is large enough to ask for them."""
 
@@ -75,6 +87,8 @@ class _Cores:
             return None
         if self._pool is None or self._pool[1] != jobs:
             self.close()
+            # Python would drop a Ctrl-C that came while it forks.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             try:
                 pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _settle, (os.getpid(),))
                 pool.submit(int).result()
@@ -83,6 +97,8 @@ class _Cores:
                 # A container without /dev/shm has no semaphores, and a login node may allow no more processes.
                 self.close()
                 self._jobs = 1
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return self._pool
 
     def close(self) -> None:

@@ -94,6 +94,9 @@ def test_srun_is_a_client_too(slurm, shell):
     ],
 )
 def test_which_commands_are_clients(line, client):
-    with subprocess.Popen([shutil.which("sh"), "-c", "read never", line], stdin=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [shutil.which("sh"), "-c", "echo; read never", line], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        process.stdout.readline()  # until then its command line may be empty
         assert client_in(process.pid, b"sh") == client
         assert client_in(process.pid, b"python3") is None

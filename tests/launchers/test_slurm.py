@@ -203,7 +203,7 @@ def test_requeued_job_is_two_runs(slurm, shell):
     (shell.folder / "job.sh").write_text(
         f"""#!/bin/sh
         srun {PROFILE} sleep 1
-        if [ -z "$SLURM_RESTART_COUNT" ]; then scontrol requeue $SLURM_JOB_ID; sleep 60; fi
+        if [ -z "$SLURM_RESTART_COUNT" ]; then scontrol requeue $SLURM_JOB_ID; sleep 60; exit; fi
         touch done
         """
     )
