@@ -81,3 +81,6 @@ SATURATION_METRICS = tuple(metric.name for metric in _GPU if metric.kind == "mea
 
 #: Bits of `throttle_mask`, by cause.
 THROTTLE_BITS = {"power_cap": 0x4, "thermal": 0x20 | 0x40, "hardware": 0x8 | 0x80}
+
+#: A reading this little above its ceiling is rounding.
+ROUNDING = 1.005

@@ -1,6 +1,6 @@
 """From recordings to one summary per run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +10,8 @@ from gssr.analysis.request import Request
 from gssr.analysis.result import Analysis, Run
 from gssr.analysis.runs import RunFiles, group_into_runs
 from gssr.analysis.selection import select
-from gssr.analysis.summary import DamagedSamples, summarise
+from gssr.analysis.summary import summarise_readable
 from gssr.analysis.wording import listing
-from gssr.errors import UnreadableFile
 
 #: Below this mean activity a GPU did nothing.
 _UNUSED = 0.002
@@ -30,26 +29,14 @@ def analyze_with_files(
     request, runner = request or Request(), runner or Runner()
     files, unreadable = read_inputs(inputs, request.importing, runner)
     runs = select(group_into_runs(files), request.selection)
-    found = sorted(_summaries(runs, unreadable, runner), key=lambda pair: pair[0].start)
+    summaries = (summarise_readable(members, unreadable, runner) for members in runs)
+    found = sorted(filter(None, summaries), key=lambda pair: pair[0].start)
     if not found:
         raise nothing_readable(unreadable)
     for members, run in found:
         run.gpus = [replace(gpu, samples=gpu.device.samples_read or gpu.samples) for gpu in run.gpus]
         run.notes += _unused_gpus(run) if members.by_node and not request.selection.gpus else []
     return Analysis([run for _, run in found], unreadable), [members for members, _ in found]
-
-
-def _summaries(
-    runs: list[RunFiles], unreadable: list[UnreadableFile], runner: Runner
-) -> Iterator[tuple[RunFiles, Run]]:
-    for members in runs:
-        try:
-            yield members, summarise(members, runner)
-        except DamagedSamples as damage:
-            unreadable += damage.errors
-            damaged = {error.path for error in damage.errors}
-            rest = [file for file in members.files if file.path not in damaged]
-            yield from _summaries([RunFiles(rest, members.neighbours)] if rest else [], unreadable, runner)
 
 
 def _unused_gpus(run: Run) -> list[str]:

@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from gssr.analysis.tracks import Floats, Track, fill
-from gssr.metrics import Metric
+from gssr.metrics import ROUNDING, Metric
 from gssr.store.recording import Rows
 
 Mask = np.ndarray[Any, np.dtype[np.bool_]]
 
-#: A fraction this little above 1 is rounding.
-ROUNDING = 1.005
 #: Some metrics are read less often than rows are written, but none less often than this.
 _LONGEST_CADENCE_S = 10.0
 _CACHED_ROWS = 8192

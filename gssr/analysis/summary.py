@@ -18,10 +18,9 @@ from gssr.analysis.survey import Survey, survey_nodes
 from gssr.analysis.wording import natural, signal_name
 from gssr.analysis.workload.summary import find_workload
 from gssr.analysis.workload.workers import ranks_are_the_scripts
+from gssr.errors import UnreadableFile
 from gssr.store.recording import Event, Origin, RunFile
 from gssr.store.schema import Kind
-
-__all__ = ["DamagedSamples", "summarise"]
 
 _TOLD_ELSEWHERE = (Kind.GPUS_SEEN, Kind.EXIT, Kind.CLOSED, Kind.WORKER, Kind.CONFIG, Kind.TRACE, Kind.DROPPED)
 
@@ -67,6 +66,19 @@ def summarise(files: RunFiles, runner: Runner | None = None) -> Run:
     run.diagnosis = diagnose(run)
     run.notes = write_notes(run)
     return run
+
+
+def summarise_readable(
+    files: RunFiles, unreadable: list[UnreadableFile], runner: Runner | None = None
+) -> tuple[RunFiles, Run] | None:
+    """Without the files whose samples are damaged, which are added to `unreadable`. None if no file is left."""
+    try:
+        return files, summarise(files, runner)
+    except DamagedSamples as damage:
+        unreadable += damage.errors
+        damaged = {error.path for error in damage.errors}
+    rest = [file for file in files.files if file.path not in damaged]
+    return summarise_readable(RunFiles(rest, files.neighbours), unreadable, runner) if rest else None
 
 
 def _nodes(files: RunFiles, allocation: Allocation) -> list[Node]:

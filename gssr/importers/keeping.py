@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gssr.importers.options import ImportOptions
-from gssr.metrics import GPU_METRICS
+from gssr.metrics import GPU_METRICS, ROUNDING
 from gssr.store.recording import Columns, HeldTables
 
 #: Columns of equal length, by name.
@@ -19,8 +19,6 @@ Floats = np.ndarray[Any, np.dtype[np.float64]]
 
 #: How the note on averaged samples starts.
 AVERAGED = "The input is long, so its samples were averaged"
-#: A fraction this little above 1 is rounding.
-ROUNDING = 1.005
 
 
 @dataclass

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from gssr.analysis.gather import power_ceiling
-from gssr.analysis.samples import ROUNDING
 from gssr.analysis.tracks import Floats, Track
-from gssr.metrics import GPU_METRICS, HOST_METRICS, THROTTLE_BITS, Metric
+from gssr.metrics import GPU_METRICS, HOST_METRICS, ROUNDING, THROTTLE_BITS, Metric
 from gssr.store.recording import GROWING_S, Device, Rows, rows_of
 
 #: How far back a sparkline reaches.

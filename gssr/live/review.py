@@ -4,8 +4,7 @@ import os
 from dataclasses import dataclass, field, replace
 
 from gssr.analysis.result import Run
-from gssr.analysis.runs import RunFiles
-from gssr.analysis.summary import DamagedSamples, summarise
+from gssr.analysis.summary import summarise_readable
 from gssr.analysis.verdict import write_verdict
 from gssr.errors import UnreadableFile
 from gssr.live.feed import State
@@ -38,16 +37,10 @@ def stage(now: RunNow) -> tuple[State, int]:
 
 
 def review(now: RunNow) -> Review:
-    files, unread = now.files, list[UnreadableFile]()
-    while True:
-        try:
-            run = summarise(files)
-            break
-        except DamagedSamples as damage:
-            unread += damage.errors
-        if not (rest := [file for file in files.files if file.path not in {error.path for error in unread}]):
-            return Review(stage(now), f"The run cannot be analysed: {unread[0]}.", failed=True)
-        files = RunFiles(rest, files.neighbours)
+    unread: list[UnreadableFile] = []
+    if (found := summarise_readable(now.files, unread)) is None:
+        return Review(stage(now), f"The run cannot be analysed: {unread[0]}.", failed=True)
+    _, run = found
     run.notes[:0] = [f"Not read: {error}." for error in unread[:_MOST_UNREAD]]
     if now.may_run_on:
         # One rank's end is not the job's, and the views name the silent ranks themselves.

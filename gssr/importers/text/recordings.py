@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from gssr.importers.keeping import ROUNDING
 from gssr.importers.options import UnreadableImport
 from gssr.importers.source import storable
 from gssr.importers.text.log import Log
-from gssr.metrics import GPU_METRICS
+from gssr.metrics import GPU_METRICS, ROUNDING
 from gssr.store.header import Header, Placement
 from gssr.store.recording import NO_UUID, Device, Event, Origin, RunFile
 from gssr.store.schema import Kind
