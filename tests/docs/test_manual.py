@@ -24,7 +24,7 @@ ELSEWHERE = {
     "make test": "it is running",
     "make demo": "tests/cli runs gssr demo",
     "make gpu-check": "tests/gpu_check runs it",
-    "make bench": "it takes an hour",
+    "make bench": "it takes too long",
     "python -m benchmarks.": "they take minutes",
     "nvidia-smi ": "it needs a GPU; a log of the same columns stands in",
     "gssr serve ": "it does not end; tests/live runs it",
