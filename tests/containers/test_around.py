@@ -1,13 +1,17 @@
 """gssr outside the container, around the command that launches it."""
 
+import contextlib
+import os
 import shlex
 import shutil
 import subprocess
+import time
 
 import numpy as np
 import pytest
 
-from gssr.recorder.sources.host.clients import client_in
+from gssr.recorder import channel
+from gssr.recorder.sources.host import HostSource, clients
 from tests.support.command import UNTIL_DONE, table, wait_for
 
 TREE = {"cpu_cores", "busiest_thread", "rss_bytes", "read_bytes_s", "write_bytes_s", "cpus_allowed", "mem_limit_bytes"}
@@ -23,6 +27,23 @@ def record(shell, job, seconds=1.5):
     shell.wait_for_rows(lambda rows: rows["time"] > now + seconds, name="host")
     shell.finish(process)
     return shell.only_run()
+
+
+@contextlib.contextmanager
+def waiting_shell(line):
+    """The id of a shell that has `line` among its arguments."""
+    with subprocess.Popen(
+        [shutil.which("sh"), "-c", "echo; read never", line], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        process.stdout.readline()  # until then its command line may be empty
+        yield process.pid
+
+
+@pytest.fixture
+def outbox():
+    rows, warnings = channel.pair()
+    with rows, warnings:
+        yield channel.Outbox(rows, warnings, time.monotonic())
 
 
 @pytest.fixture
@@ -94,9 +115,22 @@ def test_srun_is_a_client_too(slurm, shell):
     ],
 )
 def test_which_commands_are_clients(line, client):
-    with subprocess.Popen(
-        [shutil.which("sh"), "-c", "echo; read never", line], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as process:
-        process.stdout.readline()  # until then its command line may be empty
-        assert client_in(process.pid, b"sh") == client
-        assert client_in(process.pid, b"python3") is None
+    with waiting_shell(line) as pid:
+        assert clients.client_in(pid, b"sh") == client
+        assert clients.client_in(pid, b"python3") is None
+
+
+@pytest.mark.parametrize("first_s", [0.0, 0.03, 0.3, 3.0])
+@pytest.mark.parametrize(("line", "measured"), [("srun python train.py", False), ("python train.py", True)])
+def test_a_client_is_known_at_the_first_reading_however_early(outbox, first_s, line, measured):
+    with waiting_shell(line) as pid:
+        assert bool(TREE & HostSource(pid, outbox).read(first_s, last=False).keys()) == measured
+
+
+def test_a_client_caught_before_the_kernel_shows_its_arguments_is_looked_at_again(outbox, monkeypatch):
+    with waiting_shell("docker run image") as pid:
+        host = HostSource(pid, outbox)
+        with monkeypatch.context() as during_exec:
+            during_exec.setattr(clients, "open", lambda *_: open(os.devnull, "rb"), raising=False)  # noqa: SIM115
+            host.read(0.1, last=False)
+        assert not TREE & host.read(0.5, last=False).keys()

@@ -20,6 +20,10 @@ _CALL = re.compile(
 _MOST_BYTES = 1 << 16
 
 
+class NoArguments(Exception):
+    """A process takes its new name a moment before its arguments show, and shows none once it has ended."""
+
+
 def client_in(pid: int, name: bytes) -> str | None:
     """The client that the process is, or that it is a `sh -c` about to start."""
     if not _NAME.fullmatch(name):
@@ -29,5 +33,7 @@ def client_in(pid: int, name: bytes) -> str | None:
             words = file.read(_MOST_BYTES).replace(b"\0", b" ")
     except OSError:
         return None
+    if not words:
+        raise NoArguments
     call = _CALL.search(words)
     return call[call.lastindex or 0].decode() if call and not _MPI_DAEMON.search(words) else None

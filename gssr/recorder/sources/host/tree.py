@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable
 
 from gssr.recorder.sources.base import Values
-from gssr.recorder.sources.host.clients import client_in
+from gssr.recorder.sources.host.clients import NoArguments, client_in
 from gssr.recorder.sources.host.frameworks import Suspect
 from gssr.recorder.sources.host.procfile import ProcFile, list_folder, stat_fields
 
@@ -39,6 +39,7 @@ class _Process:
         self.name = b""
         #: The client that it is or starts, as `client_in` tells.
         self.client: str | None = None
+        self._identified_as: bytes | None = None
         self.parent = 0
         self.blocked = False
         self.rss_bytes = 0
@@ -63,8 +64,7 @@ class _Process:
             return []
         if len(fields := stat_fields(stat := self._stat.read())) < 22:
             return None
-        if (name := stat[stat.find(b"(") + 1 : stat.rfind(b")")]) != self.name:
-            self.name, self.client = name, client_in(self.pid, name)
+        self.identify(stat)
         before, own_cpu_s = self.totals, (int(fields[11]) + int(fields[12])) / _TICKS_PER_S
         self._own_rise_s, self._own_cpu_s = own_cpu_s - self._own_cpu_s, own_cpu_s
         self.parent, self.blocked, self._thread_count = int(fields[1]), fields[0] == b"D", int(fields[17])
@@ -74,6 +74,13 @@ class _Process:
         self.has_io = len(io) >= 12 and io[10] == b"write_bytes:"
         self.totals = [cpu_s, int(io[1]), int(io[3]), int(io[9]), int(io[11])] if self.has_io else [cpu_s, *before[1:]]
         return [now - then if now > then else 0.0 for now, then in zip(self.totals, before, strict=True)]
+
+    def identify(self, stat: bytes = b"") -> None:
+        stat = stat or self._stat.read()
+        self.name = stat[stat.find(b"(") + 1 : stat.rfind(b")")]
+        if self.name != self._identified_as:
+            with contextlib.suppress(NoArguments):
+                self.client, self._identified_as = client_in(self.pid, self.name), self.name
 
     def _is_quiet(self) -> bool:
         """Its CPU clock costs a fraction of its files."""
@@ -148,9 +155,13 @@ class ProcessTree:
 
     def read(self, now: float, last: bool) -> Values:
         elapsed = now - (self._read_at or 0.0)
-        if elapsed < _SHORTEST_S:
-            return {}
         self._find_new(now)
+        if elapsed < _SHORTEST_S:
+            # The limits are read even now, and are the job's only if there is no client.
+            for process in self._processes.values():
+                process.identify()
+                self.client = self.client or process.client
+            return {}
         rises = self._refresh(last)
         processes = self._processes.values()
         busiest_s = 0.0
