@@ -90,7 +90,7 @@ def run(arguments: list[str]) -> int:
     if wants_report:
         print(f"Report: {results[-1][0]}", file=screen, flush=True)
     if gate and gate.failed is None:
-        raise GssrError(f"--fail-if-slower cannot be judged\n{words.verdict(comparison)}")
+        raise GssrError(f"--fail-if-slower cannot be judged\n{words.why_not_judged(comparison)}")
     if gate and gate.failed:
         raise GssrError(f"--fail-if-slower {words.gate(comparison, gate).replace('Failed', 'failed', 1)}", 1)
     return 0

@@ -78,6 +78,17 @@ def test_runs_that_cannot_tell_do_not_pass_the_gate(shell, make):
     assert "too short" in shell.gssr("compare", "old", "new", "--fail-if-slower", "5", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "step_s", "status"),
+    [(0, 1, 0.5, 2), (0, 137, 0.4, 2), (143, 1, 0.5, 2), (0, 1, 0.7, 1), (143, 143, 0.5, 0), (1, 0, 0.5, 0)],
+)
+def test_a_candidate_that_newly_crashes_does_not_pass_the_gate(shell, make, old, new, step_s, status):
+    make("old", step_s=0.5, exit_code=old)
+    make("new", step_s=step_s, exit_code=new)
+    done = shell.gssr("compare", "old", "new", "--fail-if-slower", "5", status=status)
+    assert ("The candidate ended badly" in done.stderr) == ("Not judged" in done.stdout) == (status == 2)
+
+
 def test_a_recorded_script_that_got_slower(shell):
     script = "import gssr, sys, time\nfor _ in range(40): time.sleep(float(sys.argv[1])); gssr.step()"
     for name, seconds in (("old", "0.01"), ("new", "0.05")):

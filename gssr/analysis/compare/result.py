@@ -74,7 +74,15 @@ class Comparison:
     def simulated(self) -> bool:
         return self.baseline.run.simulated or self.candidate.run.simulated
 
+    @property
+    def new_bad_end(self) -> str | None:
+        """How the candidate ended, if badly and unlike the baseline. A time limit can end both on purpose."""
+        before, after = (side.run.diagnosis.post_mortem for side in self.sides.values())
+        return after.outcome if after and not (before and before.outcome == after.outcome) else None
+
     def gate(self, limit: float) -> Gate:
         """Noise does not fail it: the change has to be both clear and over the limit."""
         deciding = self.deciding
-        return Gate(limit, None if deciding.verdict == UNKNOWN else deciding.clear and deciding.slower_by > limit)
+        if deciding.clear and deciding.slower_by > limit:
+            return Gate(limit, True)
+        return Gate(limit, None if deciding.verdict == UNKNOWN or self.new_bad_end else False)

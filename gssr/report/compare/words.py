@@ -6,7 +6,7 @@ from gssr.analysis.compare.result import FRACTIONS, Comparison, Gate, Measure
 from gssr.analysis.compare.side import Side
 from gssr.analysis.finding import LEDGER
 from gssr.analysis.units import figure, quantity
-from gssr.analysis.wording import count, duration
+from gssr.analysis.wording import count, duration, sentence
 from gssr.report import headline, script
 
 _TITLES = {
@@ -57,6 +57,8 @@ def verdict(comparison: Comparison) -> str:
 
 def gate(comparison: Comparison, outcome: Gate) -> str:
     deciding, limit = comparison.deciding, f"the limit of {100 * outcome.limit:g}%"
+    if outcome.failed is None and comparison.new_bad_end:
+        return f"Not judged: {_bad_end(comparison)}"
     if outcome.failed is None:
         return f"Not judged: these runs cannot tell whether the candidate is within {limit}."
     if deciding.slower_by <= 0:
@@ -68,6 +70,17 @@ def gate(comparison: Comparison, outcome: Gate) -> str:
     if outcome.failed:
         return f"Failed: {slower}, more than {limit}."
     return f"Passed, but in doubt: {slower}, more than {limit}, which may be chance. Longer runs narrow the interval."
+
+
+def why_not_judged(comparison: Comparison) -> str:
+    return sentence(_bad_end(comparison)) if comparison.new_bad_end else verdict(comparison)
+
+
+def _bad_end(comparison: Comparison) -> str:
+    return (
+        f"the candidate ended badly ({comparison.new_bad_end}), so it may have done only a part of the work. "
+        "`gssr analyze` tells what happened."
+    )
 
 
 def measure_rows(comparison: Comparison) -> list[list[str]]:
