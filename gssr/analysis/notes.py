@@ -18,7 +18,8 @@ _FALSE_ZEROS = 0.02
 
 
 def write_notes(run: Run) -> list[str]:
-    found = (note for part in (_ranks, _faults, _allocation, _score, _readings, _stalls) for note in part(run))
+    parts = (_ranks, _faults, _allocation, counter_notes, _samples, _readings, _stalls)
+    found = (note for part in parts for note in part(run))
     return [*run.origin.notes, *(workload_notes(run.workload) if run.workload else ()), *found]
 
 
@@ -28,6 +29,13 @@ def _ranks(run: Run) -> Iterator[str]:
             f"Missing: {ranks(run.missing_ranks)} of {run.ranks_expected} left no readable file. "
             "GPU time that no other rank recorded counts as unknown."
         )
+    yield from incomplete_notes(run)
+    for code in sorted(set(run.exit_codes.values()) - {0}):
+        members = [rank for rank, its_code in run.exit_codes.items() if its_code == code]
+        yield sentence(f"{ranks(as_ranges(members))} ended with exit status {exit_status(code)}")
+
+
+def incomplete_notes(run: Run) -> Iterator[str]:
     for members, cause in (
         (run.growing_ranks, "still running, or killed a moment ago"),
         (set(run.incomplete_ranks) - set(run.growing_ranks), "killed, or cut off from the disk"),
@@ -35,9 +43,6 @@ def _ranks(run: Run) -> Iterator[str]:
         if members:
             last = duration(max(run.rank_ends[rank] for rank in members))
             yield f"Incomplete: {ranks(as_ranges(members))} ({cause}); recorded up to {last}."
-    for code in sorted(set(run.exit_codes.values()) - {0}):
-        members = [rank for rank, its_code in run.exit_codes.items() if its_code == code]
-        yield sentence(f"{ranks(as_ranges(members))} ended with exit status {exit_status(code)}")
 
 
 def _faults(run: Run) -> Iterator[str]:
@@ -82,7 +87,8 @@ def _allocation(run: Run) -> Iterator[str]:
         yield "Each MIG instance counts as one GPU, whatever its size."
 
 
-def _score(run: Run) -> Iterator[str]:
+def counter_notes(run: Run) -> Iterator[str]:
+    """Where the score lacks SM counters."""
     if not run.gpus:
         return
     if run.score is None or run.score.is_upper_bound:
@@ -98,7 +104,10 @@ def _score(run: Run) -> Iterator[str]:
         yield " ".join([f"{lack}, so {effect}.", *map(sentence, reasons[:3])])
     elif run.score.measured < _FULL and (1 - run.score.measured) * run.recorded_s > len(run.gpus):
         yield f"SM counters cover {percent(run.score.measured)} of the recorded time; the score rests on that part."
-    if max(gpu.samples for gpu in run.gpus) < _FEW_SAMPLES and not run.origin.format:
+
+
+def _samples(run: Run) -> Iterator[str]:
+    if run.gpus and max(gpu.samples for gpu in run.gpus) < _FEW_SAMPLES and not run.origin.format:
         yield "The run has very few samples. For a short job, sample faster with -t 100."
 
 

@@ -6,7 +6,7 @@ import sys
 from gssr import __version__
 from gssr.errors import GssrError
 
-_COMMANDS = ("profile", "analyze", "compare", "dashboard", "serve", "doctor", "demo", "completion")
+COMMANDS = ("profile", "analyze", "compare", "dashboard", "serve", "doctor", "demo", "completion")
 _HELP = """\
 usage: gssr COMMAND [OPTIONS]
 
@@ -51,7 +51,7 @@ def main() -> int:
 
 
 def _run(name: str, arguments: list[str]) -> int:
-    if name in _COMMANDS:
+    if name in COMMANDS:
         status: int = __import__(f"gssr.cli.{name}", fromlist=["run"]).run(arguments)
         return status
     if name == "--version":
@@ -61,5 +61,5 @@ def _run(name: str, arguments: list[str]) -> int:
     elif not name:
         raise GssrError(f"no command given\n{_HELP.rstrip()}")
     else:
-        raise GssrError(f"unknown command {name!r}\nThe commands are {', '.join(_COMMANDS)}; see `gssr --help`.")
+        raise GssrError(f"unknown command {name!r}\nThe commands are {', '.join(COMMANDS)}; see `gssr --help`.")
     return 0

@@ -19,7 +19,7 @@ _MOST_UNREADABLE = 20
 _SUFFIXES = (".pdf", ".html")
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(
         "analyze",
         "Merge the ranks' recordings and sum up each run (a job step, or a launch).",
@@ -54,7 +54,7 @@ def _parser() -> Parser:
 
 
 def run(arguments: list[str]) -> int:
-    parser = _parser()
+    parser = make_parser()
     options = parser.parse_intermixed_args(arguments)
     if not (inputs := [Path(name) for name in (*options.input, *options.inputs)]):
         parser.error("no input; name the recordings as in: gssr analyze -i ./profile_out")
@@ -124,7 +124,9 @@ def _write_reports(analysis: "Analysis", output: Path, suffix: str, force: bool,
         # An unreadable file cannot say which run it belongs to, but its folder tells which it does not.
         others = set().union(*folders) - its_folders
         unreadable = [error for error in analysis.unreadable if Path(error.path).parent not in others]
-        outputs.write(target, render(each, unreadable, steps_of.get(id(each))))
+        with progress_bar():
+            content = render(each, unreadable, steps_of.get(id(each)))
+        outputs.write(target, content)
         print(f"Report: {target}", file=screen, flush=True)
 
 

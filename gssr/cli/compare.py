@@ -21,7 +21,7 @@ _ROLES = ("baseline", "candidate")
 _MOST_LISTED = 20
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(
         "compare",
         "Say whether a change helped: step time, score, MFU, energy per step, the ledger and the findings.\n"
@@ -57,7 +57,7 @@ def _percent(text: str) -> float:
 
 
 def run(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = make_parser().parse_args(arguments)
 
     from gssr.analysis.compare import compare
     from gssr.report.compare import json_text, terminal, words

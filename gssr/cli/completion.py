@@ -5,7 +5,7 @@ import importlib
 
 import shtab
 
-from gssr.cli import _COMMANDS
+from gssr.cli import COMMANDS
 from gssr.cli.parser import Parser, path
 
 #: After `--`, the words are the job's own command line. shtab quotes what a function with `_file` in its name gives.
@@ -21,7 +21,7 @@ _FUNCTIONS = {
 }
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(
         "completion",
         "Print a script that completes gssr's commands and options.",
@@ -35,7 +35,7 @@ def _parser() -> Parser:
 
 
 def run(arguments: list[str]) -> int:
-    shell = _parser().parse_args(arguments).shell
+    shell = make_parser().parse_args(arguments).shell
     print(shtab.complete(_whole_parser(), shell, preamble=_FUNCTIONS[shell]))
     return 0
 
@@ -44,8 +44,8 @@ def _whole_parser() -> argparse.ArgumentParser:
     whole = argparse.ArgumentParser("gssr")
     whole.add_argument("--version", action="store_true", help="show the version")
     commands = whole.add_subparsers()
-    for name in _COMMANDS:
-        parser: Parser = importlib.import_module(f"gssr.cli.{name}")._parser()
+    for name in COMMANDS:
+        parser: Parser = importlib.import_module(f"gssr.cli.{name}").make_parser()
         for action in parser._actions:
             if action.nargs == argparse.REMAINDER:
                 vars(action).update(help="the job", complete=_JOB)

@@ -14,7 +14,7 @@ from gssr.recorder.settings import SOURCE_CHOICES
 _MEAN_S = 4.0
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(
         "dashboard",
         "Watch a running job through its recordings or, with no folder, this machine's GPUs.",
@@ -28,7 +28,7 @@ def _parser() -> Parser:
 
 
 def run(arguments: list[str]) -> int:  # noqa: RET503  (`leave` does not return)
-    parser = _parser()
+    parser = make_parser()
     options = parser.parse_args(arguments)
     if options.folder and options.source:
         parser.error("--source is for this machine's GPUs; leave it out, or the folder")

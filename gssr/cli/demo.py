@@ -15,7 +15,7 @@ _SECONDS = 8
 _DEFAULT_GPUS, _MOST_GPUS = 8, 1024
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     listed = "\n".join(f"  {name:<18}{meaning}" for name, (meaning, *_) in SCENARIOS.items())
     parser = Parser(
         "demo",
@@ -31,7 +31,7 @@ def _parser() -> Parser:
 
 
 def run(arguments: list[str]) -> int:
-    parser = _parser()
+    parser = make_parser()
     options = parser.parse_args(arguments)
     if options.gpus is not None and not options.scenario:
         parser.error("--gpus is the size of a scenario; add --scenario NAME")

@@ -9,7 +9,7 @@ from gssr.recorder.checkup import Checkup, check_up
 from gssr.recorder.settings import DEFAULT_DCGM_HOST, DEFAULT_OUTPUT
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(
         "doctor",
         "Say what this machine or container can record, and how to mend what it cannot.\n"
@@ -24,7 +24,7 @@ def _parser() -> Parser:
 
 
 def run(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     checkup = check_up(options.output_folder, options.dcgm_host)
     print(json.dumps({"schema": 1, **asdict(checkup)}, indent=1) if options.json else _as_text(checkup))
     return 0 if checkup.ok else 1

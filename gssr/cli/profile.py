@@ -9,7 +9,7 @@ from gssr.recorder.settings import DEFAULT_DCGM_HOST, DEFAULT_OUTPUT, SHORTEST_P
 from gssr.recorder.supervisor import Supervisor
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(
         "profile",
         "Run COMMAND and record its GPUs and host, one file per rank.\n"
@@ -118,7 +118,7 @@ def _is_shell_text(word: str) -> bool:
 
 
 def run(arguments: list[str]) -> int:
-    parser = _parser()
+    parser = make_parser()
     options = parser.parse_args(arguments)
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if options.wrap is not None and command:

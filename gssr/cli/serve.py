@@ -17,7 +17,7 @@ _MEAN_S = 15.0
 _TOKEN_VARIABLE = "GSSR_TOKEN"
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(
         "serve",
         "Serve a page for each run in DIR, which follows it as it grows, and /metrics for Prometheus.\n"
@@ -33,7 +33,7 @@ def _parser() -> Parser:
 
 
 def run(arguments: list[str]) -> NoReturn:
-    parser = _parser()
+    parser = make_parser()
     options = parser.parse_args(arguments)
     if not 0 <= options.port <= 65535:
         parser.error(f"{options.port} is no port; they go from 0 to 65535")

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field, replace
 
+from gssr.analysis.notes import incomplete_notes
 from gssr.analysis.result import Run
 from gssr.analysis.summary import summarise_readable
 from gssr.analysis.verdict import write_verdict
@@ -47,5 +48,6 @@ def review(now: RunNow) -> Review:
         end = run.diagnosis.post_mortem
         diagnosis = replace(run.diagnosis, post_mortem=end if end and end.outcome == "hung" else None)
         run.diagnosis = replace(diagnosis, verdict=write_verdict(run, diagnosis))
-        run.notes = [note for note in run.notes if not note.startswith("Incomplete:")]
+        silent = set(incomplete_notes(run))
+        run.notes = [note for note in run.notes if note not in silent]
     return Review(stage(now), run.diagnosis.verdict, headline.score(run)[0], run)

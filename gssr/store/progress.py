@@ -1,4 +1,4 @@
-"""Telling whoever listens how far the reading has come."""
+"""Telling whoever listens how far long work has come."""
 
 from collections.abc import Callable
 from contextvars import ContextVar

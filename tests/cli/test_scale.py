@@ -1,5 +1,7 @@
 """Large runs: on several cores, on Dask, interrupted, and a week long."""
 
+import contextlib
+import contextvars
 import json
 import os
 import pty
@@ -13,6 +15,10 @@ import numpy as np
 import pytest
 
 from benchmarks.recordings import write_run
+from gssr.analysis import analyze_with_files
+from gssr.analysis.request import Request
+from gssr.report.pdf.document import render
+from gssr.store.progress import LISTENER
 from tests.support.command import BIN, GSSR, PYTHON, descendants, require, state, wait_for
 from tests.support.synthetic import write_rank
 
@@ -47,6 +53,14 @@ def test_a_file_that_fails_in_a_worker_is_named_and_the_rest_reported(shell):
     assert result["runs"][0]["missing_ranks"] == [9]
 
 
+def _is_reading(pid):
+    for fd in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):  # closed meanwhile
+            if os.readlink(fd).endswith(".h5"):
+                return True
+    return False
+
+
 def _with_workers(shell, large, **options):
     process = shell.start(GSSR, "analyze", large, "--report", "--jobs", "2", **options)
     return process, wait_for(lambda: len(found := descendants(process.pid)) == 2 and list(found), "workers", 0.005)
@@ -63,8 +77,8 @@ def test_an_interrupt_leaves_no_process_and_no_file(shell, large, number):
 
 def test_a_worker_that_is_killed_gets_a_message(shell, large):
     process, workers = _with_workers(shell, large)
-    time.sleep(0.2)
-    os.kill(workers[0], signal.SIGKILL)
+    # One that dies before its first task only makes gssr do without workers.
+    os.kill(wait_for(lambda: next(filter(_is_reading, workers), None), "a task", 0.0005), signal.SIGKILL)
     assert "--jobs 1" in shell.wait(process, 2).stderr
 
 
@@ -77,6 +91,14 @@ def test_a_terminal_shows_progress(shell, large):
     assert "Report: " in shell.wait(process).stdout
     os.set_blocking(ours, False)
     assert re.search(r"Pass 2 of 2: +\d+%", os.read(ours, 65536).decode())
+
+
+def test_drawing_tells_how_far_it_has_come(tmp_path):
+    (run,) = analyze_with_files([write_run(tmp_path, 2, 60)], Request())[0].runs
+    told, context = [], contextvars.copy_context()
+    context.run(LISTENER.set, lambda what, done, total: told.append(done / total))
+    context.run(render, run, [])
+    assert len(set(told)) > 10 and 0 <= min(told) < 0.1 and max(told) == told[-1] == 1
 
 
 @pytest.fixture
@@ -97,11 +119,7 @@ def test_dask_gives_the_local_result_though_a_worker_is_killed(shell, large, clu
     address, workers = cluster
     (shell.folder / "run").symlink_to(large)
     process = shell.start(GSSR, "analyze", "run", "--json", "-", "--scheduler", address)
-
-    def is_reading():
-        return any(os.path.realpath(fd).endswith(".h5") for fd in Path(f"/proc/{workers[0].pid}/fd").iterdir())
-
-    wait_for(is_reading, "a task on the first worker", 0.0005)
+    wait_for(lambda: _is_reading(workers[0].pid), "a task on the first worker", 0.0005)
     workers[0].kill()
     assert shell.wait(process).stdout == summary(shell, "run", "--jobs", "1")
 

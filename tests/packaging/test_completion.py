@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gssr.cli import _COMMANDS
+from gssr.cli import COMMANDS
 from tests.support.command import require, wait_for
 
 SHELLS = {
@@ -58,7 +58,7 @@ def test_tab_completes_commands_options_choices_files_and_the_job(shell, name):
 
 def test_every_option_in_the_help_is_in_the_script(shell):
     script = shell.gssr("completion", "bash").stdout
-    for command in _COMMANDS:
+    for command in COMMANDS:
         options = set(re.findall(r"(?m)^  (?:-\S+(?: \S+)*, )?(--[a-z-]+)", shell.gssr(command, "--help").stdout))
         (line,) = re.findall(rf"gssr_{command}_option_strings=\((.*)\)", script)
         assert options and options <= set(re.findall(r"--[a-z-]+", line))

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
+from gssr.analysis.notes import counter_notes
 from gssr.analysis.result import Run
 from gssr.analysis.units import quantity
 from gssr.analysis.wording import duration
@@ -49,7 +50,7 @@ def screen(
     gpus = _gpus(board, width, room - min(len(wanted), max(_FINDING_ROWS, room // 3)), whole, every_gpu)
     if whole:
         # The other notes tell how to record or run a job.
-        told = [note for note in (run.notes if run else ()) if not now.is_machine or "SM counters" in note]
+        told = (counter_notes(run) if now.is_machine else run.notes) if run else ()
         notes = [line for note in told for line in wrap(note, width, MUTED, "Note: ")]
         return [*above, *([*totals, *wanted, *notes, *gpus] if every_gpu else [*gpus, *totals, *wanted, *notes])]
     found = _findings(now, review, width, room - len(gpus))

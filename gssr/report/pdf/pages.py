@@ -11,6 +11,7 @@ from gssr import __version__
 from gssr.report import headline
 from gssr.report.content import palette
 from gssr.report.pdf import style
+from gssr.store.progress import tell
 
 #: In every report's metadata, which tells it from other files.
 CREATOR = "gssr report"
@@ -50,8 +51,14 @@ def build(story: list[Flowable], title: str, subject: str, simulated: bool) -> t
     )
     frame = Frame(style.MARGIN, style.FOOT, style.WIDTH, style.HEIGHT, 0, 0, 0, 0)
     document.addPageTemplates(PageTemplate(frames=[frame], onPage=partial(_decorate, title, simulated)))
+    document.setProgressCallBack(partial(_tell_progress, len(story)))
     document.build(story)
     return output.getvalue(), document.page
+
+
+def _tell_progress(parts: int, kind: str, done: int) -> None:
+    if kind == "PROGRESS":
+        tell("Drawing", max(done, 0), parts)
 
 
 def _decorate(title: str, simulated: bool, canvas: Any, document: Any) -> None:
