@@ -92,7 +92,7 @@ def test_disk_stalls_until_the_end(shell, driver):
     driver.disturb_system()
     process = shell.begin()
     shell.wait_for_rows()
-    driver.set(disk="stall")
+    driver.set(disk="hang")
     (warning,) = finish_promptly(shell, process).stderr.splitlines()
     assert "stalled" in warning
     assert_only_true_samples(shell)
@@ -113,7 +113,7 @@ def test_disk_stalls_for_a_while_and_no_sample_is_lost(shell, driver):
 
 def test_a_long_stall_is_one_warning_while_the_job_runs(shell, driver):
     driver.disturb_system()
-    driver.set(disk="stall")
+    driver.set(disk="hang")
     process = shell.begin()
     assert select.select([process.stderr], [], [], PATIENCE_S)[0]
     (warning,) = finish_promptly(shell, process).stderr.splitlines()

@@ -214,7 +214,8 @@ def test_ctrl_z_and_bg_in_tmux(shell, driver):
         shell.run(*tmux, "send-keys", *keys)
         wait_for(lambda: then in shell.run(*tmux, "capture-pane", "-p").stdout, then)
 
-    job = "sh -c 'echo $((40 + 2)); while [ ! -e done ]; do sleep 0.05; done; exit 7'"
+    # Dash never stops if Ctrl-Z falls inside its vfork, with or without gssr.
+    job = "bash -c 'echo $((40 + 2)); while [ ! -e done ]; do sleep 0.05; done; exit 7'"
     press(f"gssr profile -t 120 -- {job}", "Enter", then="42")
     shell.wait_for_rows()
     press("C-z", then="Stopped")

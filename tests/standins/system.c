@@ -1,6 +1,7 @@
 /* Preloaded to make the disk and the wall clock misbehave.
- * disk: an errno for writes to run files, or `stall`. snapshots: a folder that gets a copy of the run file
- * after each write, which is what a kill at that moment leaves. clock_jump: seconds added to the wall clock. */
+ * disk: an errno for writes to run files, `stall` until the setting changes, or `hang` for good.
+ * snapshots: a folder that gets a copy of the run file after each write, which is what a kill at that moment leaves.
+ * clock_jump: seconds added to the wall clock. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -35,6 +36,8 @@ ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset) {
     if (!is_run_file(fd, path)) return syscall(SYS_pwrite64, fd, data, size, offset);
     const char *action;
     while (reload(), (action = setting(-1, "disk")) && !strncmp(action, "stall", 5)) note("stalled"), usleep(100000);
+    /* It never wakes, like a write to a dead server. One that wakes looks short of CPU on a busy machine. */
+    while (action && !strncmp(action, "hang", 4)) pause();
     if (action) return note("refused"), errno = atoi(action), -1;
     ssize_t written = syscall(SYS_pwrite64, fd, data, size, offset);
     snapshot(path);

@@ -13,7 +13,8 @@ EXIT_S = 3
 def finish_promptly(shell, process):
     asked = time.monotonic()
     done = shell.finish(process)
-    assert time.monotonic() - asked < EXIT_S
+    took_s = time.monotonic() - asked
+    assert took_s < EXIT_S
     return done
 
 
