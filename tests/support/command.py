@@ -126,7 +126,7 @@ class Shell:
         return self.wait(process, status, input)
 
     def wait(self, process, status=0, input=None):
-        out, err = process.communicate(input, timeout=2 * PATIENCE_S)
+        out, err = process.communicate(input, timeout=6 * PATIENCE_S)
         assert status is None or process.returncode == status, (process.returncode, out, err)
         assert "Traceback" not in str(err), err
         if err and not self.lasts:

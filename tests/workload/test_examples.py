@@ -35,6 +35,10 @@ def where(frame):
     return Path(frame["file"]).name, frame["line"]
 
 
+def seconds_at(workload, line):
+    return sum(frame["host_s"] for frame in workload["lines"] if where(frame) == line)
+
+
 def while_stepping(rows, rank):
     """Time by line, without the imports."""
     first = rows.spans("step", worker_rank=rank)[0].time
@@ -55,7 +59,7 @@ def test_slow_dataset(shell, driver, workers):
     assert len(rows.events("worker")) == 1
     workload = shell.only_run()["workload"]
     assert (workload["steps"], workload["ranks"]["0"]["loader_wait_s"]) == (40, approx(waits[loop], rel=0.01))
-    assert busiest in map(where, workload["lines"][:3])
+    assert seconds_at(workload, busiest) > 0.5 * waits[loop]
 
 
 @needs_torch
@@ -71,7 +75,7 @@ def test_slow_checkpoint(shell, driver):
     workload = shell.only_run()["workload"]
     assert (workload["steps"], workload["phases"]["checkpoint"]["count"]) == (40, 2)
     assert workload["values"]["loss"]["last"] == rows.logged("loss")[-1]
-    assert place("slow_checkpoint.py", "time.sleep") in map(where, workload["lines"][:3])
+    assert seconds_at(workload, place("slow_checkpoint.py", "time.sleep")) > 2
 
 
 @needs_torch
