@@ -90,7 +90,7 @@ def test_a_terminal_shows_progress(shell, large):
     os.kill(workers[0], signal.SIGCONT)
     assert "Report: " in shell.wait(process).stdout
     os.set_blocking(ours, False)
-    assert re.search(r"Pass 2 of 2: +\d+%", os.read(ours, 65536).decode())
+    assert re.search(rb"Pass 2 of 2: +\d+%", os.read(ours, 65536))
 
 
 def test_drawing_tells_how_far_it_has_come(tmp_path):
