@@ -3,11 +3,13 @@
 import importlib.util
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
+import gssr
 from tests.support.command import GSSR, PYTHON, needs_torch, offline
 from tests.workload.rows import Rows, line_of, time_by_line
 
@@ -110,7 +112,9 @@ def test_ray_train(shell, driver):
     # A socket's path has to be short.
     local["RAY_TMPDIR"] = "/proc/1/cwd"
     command = offline(PYTHON, EXAMPLES / "ray_train.py", "--steps=30")
-    shell.run(*command, env=ONE_THREAD | local)
+    # On a loaded machine Ray logs tracebacks of its own and goes on.
+    output = shell.run(*command, env=ONE_THREAD | local, stderr=subprocess.STDOUT).stdout
+    assert f'File "{Path(gssr.__file__).parent}' not in output
     run = shell.only_run()
     assert (run["label"], run["ranks"]) == ("ray", {"expected": 2, "found": 2, "incomplete": 0})
     assert (run["workload"]["steps"], run["workload"]["values"]["loss"]["count"]) == (30, 30)
