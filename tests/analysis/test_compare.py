@@ -24,6 +24,7 @@ def test_intervals_hold_for_values_that_depend_on_each_other():
     assert np.mean((low < 0.3) & (high > 0.3)) >= 0.95 and np.mean(low > 0) > 0.5
 
 
+@pytest.mark.long
 def test_the_same_job_twice_seldom_differs():
     pairs = [rerun(faulty_job(seed, 2)[0], seed) for seed in range(20)]
     assert sum(any(measure.clear for measure in pair.measures.values()) for pair in pairs) <= 1

@@ -167,6 +167,7 @@ def test_random_stalls_are_neither_checkpoints_nor_a_tail(seed):
     assert [each.kind for each in found] == ["input_stall"]
 
 
+@pytest.mark.long
 def test_a_sample_of_the_benchmark():
     marks = [jobs.mark_faulty(seed, most_gpus=12) for seed in range(60)]
     assert sum(mark.top_is_right for mark in marks) >= 57

@@ -141,6 +141,7 @@ def test_the_example_for_dask_on_slurm(shell, slurm, large):
     assert (shell.folder / "dask.json").read_text() == summary(shell, large)
 
 
+@pytest.mark.long
 def test_a_stall_of_three_seconds_in_a_week(shell):
     week, start = 7 * 86400, 400_000
     for rank in range(2):

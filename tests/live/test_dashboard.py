@@ -124,6 +124,7 @@ def test_the_keys_show_all_scroll_and_turn_to_other_runs(out):
     asyncio.run(drive())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("gpus", [1, 8, 120])
 def test_it_fills_a_screen_of_any_size_and_no_more(out, wait, gpus):
     replay = Replay(out, replace(scenario("input_stall", gpus), steady_s=50, startup_s=1), 40, label=MARKUP * 9)

@@ -45,6 +45,7 @@ def test_writes_begin_to_fail(shell, driver, number):
     assert_only_true_samples(shell)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kib", [100, 132, 164])
 def test_a_real_disk_fills_up(shell, driver, kib):
     require_namespaces()
@@ -111,6 +112,7 @@ def test_disk_stalls_for_a_while_and_no_sample_is_lost(shell, driver):
     assert run["gpus"][0]["recorded_s"] > 3
 
 
+@pytest.mark.long
 def test_a_long_stall_is_one_warning_while_the_job_runs(shell, driver):
     driver.disturb_system()
     driver.set(disk="hang")
@@ -141,6 +143,7 @@ def test_a_kill_after_any_write_leaves_a_true_file(shell, driver):
     assert previous == len(whole[0]) > 1000
 
 
+@pytest.mark.long
 def test_sigkill_to_everything_loses_at_most_five_seconds(shell, driver):
     processes = []
     for count in range(1, 9):
@@ -158,6 +161,7 @@ def test_sigkill_to_everything_loses_at_most_five_seconds(shell, driver):
         assert (run["ranks"]["incomplete"], run["exit_codes"], run["score"]) == (1, {}, approx(0.6))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("jump", [3600, -86400])
 def test_wall_clock_jumps(shell, driver, jump):
     driver.disturb_system()
@@ -173,6 +177,7 @@ def test_wall_clock_jumps(shell, driver, jump):
     assert noted(run, f"the wall clock jumped by {jump:+} s")
 
 
+@pytest.mark.long
 def test_unrelated_runs_start_at_once_in_one_folder(shell, driver):
     processes = [shell.begin() for _ in range(3)]
     shell.wait_for_rows(files=3)

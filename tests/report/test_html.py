@@ -98,6 +98,7 @@ def test_a_drag_zooms_every_plot_and_a_double_click_goes_back(shell, browser):
     assert browser.errors() == []
 
 
+@pytest.mark.long
 def test_a_stall_too_short_for_its_cell_is_marked(shell, browser):
     stalled = dict.fromkeys(("sm_active", "gpu_util"), lambda t: np.where((t > 9000) & (t <= 9008), 0.0, 0.9))
     gpus = {index: stalled if index == 2 else {"sm_active": 0.9, "gpu_util": 0.9} for index in range(4)}
@@ -122,6 +123,7 @@ def test_markup_in_users_text_stays_text(shell, browser):
     assert browser.errors() == []
 
 
+@pytest.mark.long
 def test_the_script_s_phases_values_and_lines_are_shown_beside_the_gpus(shell, browser):
     idle_late = dict.fromkeys(("sm_active", "gpu_util"), lambda t: np.where(t > 70, 0.0, 0.9))
     path = write_rank(shell.folder / "profile_out", {0: idle_late}, seconds=100, exit_code=137)
@@ -144,6 +146,7 @@ def test_the_script_s_phases_values_and_lines_are_shown_beside_the_gpus(shell, b
     assert (browser.find("img"), browser.errors()) == ([], [])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["gpu_fault", "utilisation_only", "unused_gpu", None])
 def test_odd_runs_draw_without_an_error(shell, browser, name):
     simulate(shell, name) if name else write_rank(shell.folder / "profile_out", {}, host={"cpu_cores": 2})
@@ -154,6 +157,7 @@ def test_odd_runs_draw_without_an_error(shell, browser, name):
     assert browser.errors() == []
 
 
+@pytest.mark.long
 def test_a_thousand_gpus_have_a_row_each_in_under_ten_megabytes(shell):
     noise = np.random.default_rng(0).random
     names = ("sm_active", "gpu_util", "tensor_active", "dram_active", "mem_used_bytes", "power_w")

@@ -233,6 +233,7 @@ def test_a_first_call_with_no_descriptor_left(shell, driver):
     assert profile(shell, job).logged("x") == [1, 2]
 
 
+@pytest.mark.long
 def test_a_flood_is_counted_and_spares_the_rare_rows(shell, driver):
     rows = profile(
         shell,
