@@ -2,10 +2,11 @@
 
 import contextlib
 
-from gssr.analysis.gather import DamagedSamples, Gathered
+from gssr.analysis.gather import Gathered
 from gssr.analysis.runs import Node
 from gssr.analysis.samples import merge
 from gssr.analysis.tracks import Floats
+from gssr.errors import UnreadableFile
 
 
 class Closeups:
@@ -15,13 +16,13 @@ class Closeups:
         self._nodes = nodes
 
     def of_gpu(self, uuid: str, recorder: int, name: str, edges: Floats) -> Floats | None:
-        with contextlib.suppress(DamagedSamples):
+        with contextlib.suppress(UnreadableFile):
             for _, track in self._gathered(recorder, name).gpu(uuid).tracks([name]):
                 return track.binned(edges)[:, 0]
         return None
 
     def of_rank(self, rank: int, name: str, edges: Floats) -> Floats | None:
-        with contextlib.suppress(DamagedSamples):
+        with contextlib.suppress(UnreadableFile):
             for _, track in merge([self._gathered(rank, name).host(rank)], [name]):
                 return track.binned(edges)[:, 0]
         return None

@@ -1,5 +1,6 @@
 """Running a pass over a run's nodes: in this process, on its cores, or on any executor."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
@@ -7,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from gssr.analysis.gather import DamagedSamples
 from gssr.analysis.runs import Node
 from gssr.errors import UnreadableFile
 from gssr.store.progress import tell
@@ -17,6 +17,20 @@ T = TypeVar("T")
 
 #: A task takes nodes until it has this many samples. It never depends on the workers, so neither does the result.
 _TASK_SAMPLES = 50_000
+
+
+class DamagedSamples(Exception):
+    """Some files opened and then failed, so the run has to be put together again without them."""
+
+    def __init__(self, errors: list[UnreadableFile]) -> None:
+        self.errors = errors
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _damage, ([(error.path, error.reason) for error in self.errors],)
+
+
+def _damage(causes: "list[tuple[os.PathLike[str], str]]") -> DamagedSamples:
+    return DamagedSamples([UnreadableFile(*cause) for cause in causes])
 
 
 @dataclass(frozen=True)
@@ -61,8 +75,6 @@ def _tasks(nodes: list[Node]) -> list[list[Node]]:
 def _guarded(work: Callable[[list[Node]], T], task: list[Node]) -> T | DamagedSamples:
     try:
         return work(task)
-    except DamagedSamples as damage:
-        return damage
     except UnreadableFile as error:
         return DamagedSamples([error])
 

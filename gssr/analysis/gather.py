@@ -1,6 +1,5 @@
 """Reading the files of one node. Of a long recording, only one GPU's or rank's samples are in memory at a time."""
 
-import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,6 @@ import numpy as np
 from gssr.analysis.runs import Node
 from gssr.analysis.samples import Samples, merge, overlay
 from gssr.analysis.tracks import Track
-from gssr.errors import UnreadableFile
 from gssr.metrics import GPU_METRICS, HOST_METRICS, SATURATION_METRICS, THROTTLE_BITS
 from gssr.store.recording import Device, Rows, RunFile, TablesOnDisk
 from gssr.store.schema import SOURCES
@@ -22,20 +20,6 @@ MFU = "mfu"
 _POWER_LIMIT_FACTOR = 3.0
 #: A node with more GPU samples than this has its files read again for each GPU.
 _MOST_HELD_ROWS = 600_000
-
-
-class DamagedSamples(Exception):
-    """Some files opened and then failed, so the run has to be put together again without them."""
-
-    def __init__(self, errors: list[UnreadableFile]) -> None:
-        self.errors = errors
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _damage, ([(error.path, error.reason) for error in self.errors],)
-
-
-def _damage(causes: "list[tuple[os.PathLike[str], str]]") -> DamagedSamples:
-    return DamagedSamples([UnreadableFile(*cause) for cause in causes])
 
 
 class Sight(NamedTuple):
@@ -70,7 +54,7 @@ class Gpu:
 
 
 class Gathered:
-    """With `only`, other metrics are left out. It and its methods raise DamagedSamples."""
+    """With `only`, other metrics are left out. It and its methods raise UnreadableFile."""
 
     def __init__(self, node: Node, only: Collection[str] | None = None) -> None:
         self._only = only
@@ -91,7 +75,7 @@ class Gathered:
     def gpu(self, uuid: str) -> Gpu:
         gpu = Gpu(self.sights[uuid], [], set())
         for view in gpu.views:
-            rows = _read(view.rows)
+            rows = view.rows()
             gpu.samples.append(_clean(rows, view.device, view.span, self._only))
             codes = np.flatnonzero(np.bincount(rows["source"].view(np.uint8)))
             gpu.sources |= {SOURCES[code - 1] for code in codes if 1 <= code <= len(SOURCES)}
@@ -100,29 +84,19 @@ class Gathered:
     def host(self, rank: int) -> Samples:
         metrics = {name: metric for name, metric in HOST_METRICS.items() if self._only is None or name in self._only}
         read, span = self._hosts[rank]
-        return Samples.clean(_read(read), metrics, span, {})
+        return Samples.clean(read(), metrics, span, {})
 
 
 def _readers(file: RunFile, large: bool) -> tuple[Callable[[int], Rows], Callable[[], Rows], Rows]:
     """Of a GPU's rows and of the host's; and the processes."""
-    try:
-        if large and isinstance(file.tables, TablesOnDisk):
-            return file.tables.of_device, lambda: file.read("host")[0], file.read("processes")[0]
-        gpu, host, processes = file.read("gpu", "host", "processes")
-    except UnreadableFile as error:
-        raise DamagedSamples([error]) from error
+    if large and isinstance(file.tables, TablesOnDisk):
+        return file.tables.of_device, lambda: file.read("host")[0], file.read("processes")[0]
+    gpu, host, processes = file.read("gpu", "host", "processes")
 
     def of_device(number: int) -> Rows:
         return gpu if (its := gpu["device"] == number).all() else gpu.compress(its)
 
     return of_device, lambda: host, processes
-
-
-def _read(read: Callable[[], Rows]) -> Rows:
-    try:
-        return read()
-    except UnreadableFile as error:
-        raise DamagedSamples([error]) from error
 
 
 def power_ceiling(device: Device) -> float:

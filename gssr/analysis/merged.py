@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gssr.analysis.gather import DamagedSamples, Gathered, Gpu
+from gssr.analysis.gather import Gathered, Gpu
 from gssr.analysis.inputs import nothing_readable
 from gssr.analysis.result import Run
 from gssr.analysis.runs import Node, RunFiles
 from gssr.analysis.samples import Samples, overlay
 from gssr.analysis.tracks import Floats, Track
+from gssr.errors import UnreadableFile
 from gssr.metrics import GPU_METRICS, HOST_METRICS, Metric
 from gssr.store.progress import tell
 
@@ -79,8 +80,8 @@ def pieces_of(run: Run, files: RunFiles) -> Iterator[Piece]:
                 if len((samples := gathered.host(rank)).time):
                     columns = _tidy(_rows([samples], HOST_METRICS), HOST_METRICS, start)
                     yield Piece({"rank": rank, "host": run.rank_nodes[rank] or None}, columns)
-    except DamagedSamples as damage:
-        raise nothing_readable(damage.errors) from None
+    except UnreadableFile as error:
+        raise nothing_readable([error]) from None
 
 
 def _gpu_rows(gpu: Gpu) -> dict[str, Floats]:

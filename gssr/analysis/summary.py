@@ -4,9 +4,8 @@ from functools import partial
 
 from gssr.analysis.allocation import all_ranks_found, find_allocation
 from gssr.analysis.closeup import Closeups
-from gssr.analysis.execute import Runner
+from gssr.analysis.execute import DamagedSamples, Runner
 from gssr.analysis.findings import diagnose
-from gssr.analysis.gather import DamagedSamples
 from gssr.analysis.grid import Grid
 from gssr.analysis.group import Reduction, reduce_nodes
 from gssr.analysis.notes import write_notes
