@@ -11,6 +11,8 @@ from gssr.analysis.symptoms import IN_RUNNING, THIN, Symptoms
 from gssr.diagnosis.model import UNEXPLAINED, WORKING, Evidence
 from gssr.timeseries.track import Floats
 
+_GPUS_AT_ONCE = 64
+
 
 class Charge(NamedTuple):
     evidence: Evidence
@@ -29,9 +31,8 @@ def attribute(evidence: Iterable[Evidence], summary: Summary, symptoms: Symptoms
     charges = []
     for claim in evidence:
         asked = np.minimum(np.broadcast_to(claim.seconds, symptoms.time.shape), summary.run.duration_s)
-        is_claimed, taken = asked.sum(axis=1) > 0, {}
-        for name in (name for name in claim.symptoms if name in left):
-            taken[name], asked = _matched(asked, left[name], width)
+        is_claimed = asked.sum(axis=1) > 0
+        taken = {name: _take(asked, left[name], width) for name in claim.symptoms if name in left}
         total = sum(taken.values(), np.zeros_like(symptoms.time))
         if claim.symptoms and not total.sum() > claim.least_share * running_s[is_claimed].sum():
             continue
@@ -42,8 +43,21 @@ def attribute(evidence: Iterable[Evidence], summary: Summary, symptoms: Symptoms
     return charges
 
 
+def _take(asked: Floats, offered: Floats, width: int) -> Floats:
+    """What is taken, which `asked` then loses. It goes by few GPUs at a time, which fit in a core's cache."""
+    taken = np.zeros_like(offered)
+    concerned = np.flatnonzero(asked.any(axis=1) & offered.any(axis=1))
+    for at in range(0, len(concerned), _GPUS_AT_ONCE):
+        gpus = concerned[at : at + _GPUS_AT_ONCE]
+        taken[gpus], asked[gpus] = _matched(asked[gpus], offered[gpus], width)
+    return taken
+
+
 def _matched(asked: Floats, offered: Floats, width: int) -> tuple[Floats, Floats]:
     """What is taken, and what is still asked for. Samples lag, so they meet in blocks, and again across their edges."""
+    if width == 1:
+        granted = np.minimum(asked, offered)
+        return granted, asked - granted
     taken = np.zeros_like(offered)
     for offset in (0, width // 2):
         block = (np.arange(offered.shape[1]) + offset) // width

@@ -82,7 +82,7 @@ def device_limit(summary: Summary, metric: str) -> float | None:
 
 def curve_of(summary: Summary, members: Iterable[dict[str, Series]], metric: str, label: str) -> Curve | None:
     """None if no member has a reading."""
-    rows = np.array([series[metric].bins for series in members if metric in series], float)
+    rows = np.array([series[metric].bins for series in members if metric in series], np.float32)
     return None if np.isnan(rows).all() else drawn_curve(summary, label, metric, rows, whole_run(summary))
 
 
@@ -130,7 +130,8 @@ def _percentiles(rows: Floats) -> Floats:
     ordered = np.sort(np.ascontiguousarray(rows.T)).T
     last = np.maximum((~np.isnan(rows)).sum(axis=0) - 1, 0)
     positions = np.outer([0.1, 0.5, 0.9], last)
-    below, above = (np.take_along_axis(ordered, edge(positions).astype(int), 0) for edge in (np.floor, np.ceil))
+    places = (edge(positions).astype(int) for edge in (np.floor, np.ceil))
+    below, above = (np.take_along_axis(ordered, each, 0).astype(float) for each in places)
     return np.asarray(below + (above - below) * (positions % 1), float)
 
 

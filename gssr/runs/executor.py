@@ -14,8 +14,9 @@ from gssr.runs.model import NodeFiles
 S = TypeVar("S")
 T = TypeVar("T")
 
-#: A task takes nodes until it has this many samples. It never depends on the workers, so neither does the result.
-_TASK_SAMPLES = 50_000
+#: A task takes nodes until it has this many samples, or more in a run that would have too many tasks. That never
+#: depends on the workers, so neither does the result.
+_TASK_SAMPLES, _MOST_TASKS = 50_000, 256
 
 
 class DamagedSamples(Exception):
@@ -53,13 +54,14 @@ class Runner:
 
 def _tasks(nodes: list[NodeFiles]) -> list[list[NodeFiles]]:
     tasks: list[list[NodeFiles]] = []
-    samples = _TASK_SAMPLES
-    for node in nodes:
-        if samples >= _TASK_SAMPLES:
+    sizes = [node.longest * node.gpus for node in nodes]
+    samples = enough = max(_TASK_SAMPLES, sum(sizes) // _MOST_TASKS)
+    for node, size in zip(nodes, sizes, strict=True):
+        if samples >= enough:
             tasks.append([])
             samples = 0
         tasks[-1].append(node)
-        samples += node.longest * node.gpus
+        samples += size
     return tasks
 
 

@@ -70,23 +70,27 @@ class _Times:
             self.sound &= self.time <= limit
 
 
-def find_repairs(tables: Mapping[str, Table], period_s: float) -> dict[str, Repairs]:
-    """By table. A damaged sample is dropped. A damaged event stays, with the time of the event next to it."""
-    samples = {name: _Times(tables[name], only_extremes=name in _WORKLOAD_TABLES) for name in SAMPLE_TABLES}
+def find_repairs(tables: Mapping[str, Table], period_s: float) -> tuple[dict[str, Repairs], float]:
+    """By table; and the time of the last sound sample of a GPU or the host.
+
+    A damaged sample is dropped. A damaged event stays, with the time of the event next to it.
+    """
+    filled = [name for name in SAMPLE_TABLES if tables[name].shape[0]]
+    samples = {name: _Times(tables[name], only_extremes=name in _WORKLOAD_TABLES) for name in filled}
     events = _Times(tables["events"])
-    for name in _ORDERED_TABLES:
+    for name in samples.keys() & _ORDERED_TABLES:
         samples[name].check_order()
     latest = sorted(time for times in (*samples.values(), events) for time in times.latest(2))
     last_but_one = latest[-2] if len(latest) > 2 else MAX_TIME_S
     for times in samples.values():
         times.distrust_after(last_but_one + max(_ALONE_S, _ALONE_PERIODS * period_s))
     repairs = {name: dict.fromkeys(times.position[~times.sound].tolist(), DROPPED) for name, times in samples.items()}
-    last_sample = max((time for name in _ORDERED_TABLES for time in samples[name].latest(1)), default=0.0)
+    last_sample = max((time for name in samples.keys() & {"gpu", "host"} for time in samples[name].latest(1)), default=0.0)
     kinds = tables["events"][:]["kind"][events.position].tolist()
     if _CLOSED in kinds or (last_sample and not any(kind in kinds for kind in _ENDS_SAMPLING)):
         events.distrust_after(last_but_one + max(_CLOSING_S, _ALONE_PERIODS * period_s))
     repairs["events"] = _repair_events(events, kinds, last_sample)
-    return repairs
+    return repairs, last_sample
 
 
 def _repair_events(events: _Times, kinds: list[bytes], last_sample: float) -> Repairs:

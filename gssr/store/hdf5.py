@@ -20,7 +20,8 @@ def open_for_reading(path: Path) -> Any:
     """Raises OSError as h5py does."""
     _check_heaps(path)
     try:
-        return h5py.File(path, "r", locking=False)
+        # Each chunk is read once, so a cache would only copy it.
+        return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
     except OSError:
         # Only a file that its writer has not closed needs SWMR, which would hide that a closed one is cut.
         if not _is_marked_open(path):

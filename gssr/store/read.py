@@ -1,5 +1,6 @@
 """Reading run files. Whatever is wrong with one comes out as UnreadableFile."""
 
+import contextlib
 import math
 import os
 import threading
@@ -13,6 +14,7 @@ import numpy as np
 from gssr.errors import UnreadableFile
 from gssr.formatting import count
 from gssr.note import Note
+from gssr.store.chunks import version_of
 from gssr.store.damage import MAX_TIME_S, SAMPLE_TABLES, find_repairs
 from gssr.store.hdf5 import open_for_reading
 from gssr.store.header import Header, from_attributes
@@ -22,9 +24,10 @@ from gssr.store.table import Repairs, Table, dtype_of
 
 T = TypeVar("T")
 
-_TAIL_ROWS, _SLICE_ROWS = 64, 65536
+_SLICE_ROWS = 65536
 #: `events` comes first, so that a file that it calls closed has all its rows.
 _POINTING = ("events", "gpu", "host", "processes", "values", "spans")
+_READ_AGAIN = (*SAMPLE_TABLES, "text")
 #: HDF5 would give two threads that open a growing file one view of it, and a stale one.
 _ONE_READER = threading.Lock()
 
@@ -35,15 +38,17 @@ def read_run_file(path: Path, place: Path | None = None) -> RunFile:
 
 
 class _Tables(TablesOnDisk):
-    def __init__(self, path: Path, place: Path, tables: dict[str, Table], final: bool) -> None:
-        self._path, self._place, self._final = path, place, final
+    def __init__(self, path: Path, place: Path, file: Any, tables: dict[str, Table], final: bool) -> None:
+        self._path, self._place = path, place
         self.sizes = {name: table.shape[0] for name, table in tables.items()}
         self.repairs = {name: table.repairs for name, table in tables.items() if table.repairs}
+        self._version = version_of(file.id.get_vfd_handle())
+        # Versions of HDF5 differ in whether an address counts the user block.
+        is_mapped = final and not file.userblock_size
+        self._chunks = {name: chunks for name in _READ_AGAIN if is_mapped and (chunks := tables[name].chunks())}
 
     def __call__(self, names: Sequence[str]) -> list[Rows]:
-        if self._final and not any(self.sizes[name] for name in names):
-            return [np.empty(0, dtype_of(name)) for name in names]
-        return self._read(lambda file: [_rows(Table(file, name, self.repairs.get(name)), name) for name in names])
+        return [whole_rows(stored, name) for stored, name in zip(self._stored(names), names, strict=True)]
 
     def of_device(self, number: int) -> Rows:
         def read(file: Any) -> Rows:
@@ -55,7 +60,18 @@ class _Tables(TablesOnDisk):
         return self._read(read)
 
     def text(self) -> bytes:
-        return self._read(_all_text)
+        return bytes(self._stored(["text"])[0].astype("u1"))
+
+    def _stored(self, names: Sequence[str]) -> list[Rows]:
+        if self._chunks.keys() >= set(names):
+            if not any(self._chunks[name].rows for name in names):
+                return [np.empty(0, dtype_of(name)) for name in names]
+            # HDF5 meets any fault again below, where it is explained.
+            with contextlib.suppress(OSError, OverflowError):
+                if version_of(self._place) == self._version:
+                    with self._place.open("rb", buffering=0) as file:
+                        return [self._chunks[name].read(file.fileno(), dtype_of(name)) for name in names]
+        return self._read(lambda file: [Table(file, name, self.repairs.get(name))[:] for name in names])
 
     def _read(self, read: Callable[[Any], T]) -> T:
         try:
@@ -103,27 +119,28 @@ def _explain(error: Exception) -> str:
 
 
 def _outline(path: Path, place: Path, file: Any) -> RunFile:
-    name = file.attrs.get("format")
+    attributes = file.attrs
+    name = attributes.get("format")
     if not (isinstance(name, str) and name == FORMAT_NAME):
         raise UnreadableFile(path, "an HDF5 file, but not a gssr recording")
-    version = int(file.attrs["format_version"])
+    version = int(attributes["format_version"])
     if version > FORMAT_VERSION:
         raise UnreadableFile(
             path, f"format version {version} is newer than this gssr reads ({FORMAT_VERSION}); upgrade gssr"
         )
-    header = from_attributes(_attributes(file))
+    stored = {key: attributes.get(key) for key in Header.__annotations__}
+    header = from_attributes({key: value for key, value in stored.items() if value is not None})
     # Opening a table fixes its length. In a growing file, what is pointed at must be opened after what points at it.
-    tables = {name: Table(file, name) for name in (*_POINTING, "devices")}
-    repairs = find_repairs(tables, header.period_s)
+    tables = {name: Table(file, name) for name in (*_POINTING, "devices", "text")}
+    repairs, last_sample = find_repairs(tables, header.period_s)
     for name, its_repairs in repairs.items():
         tables[name].repairs = its_repairs
     devices = {int(row["device"]): device_of(row) for row in _rows(tables["devices"], "devices")}
     told = _rows(tables["events"], "events")
-    text = _all_text(file)
+    text = bytes(tables["text"][:].astype("u1"))
     events = [event_of(row, devices, text) for row in told]
-    tails = [told, *(_tail(tables[name], name) for name in ("gpu", "host"))]
-    last_time = max((float(rows["time"].max()) for rows in tails if len(rows)), default=0.0)
-    on_disk = _Tables(path, place, tables, any(event.kind == Kind.CLOSED for event in events))
+    last_time = float(told["time"].max(initial=last_sample))
+    on_disk = _Tables(path, place, file, tables, any(event.kind == Kind.CLOSED for event in events))
     recent, origin = _recently_written(place), Origin(notes=_damage_notes(path, repairs), **_open_ends(events))
     return RunFile(path, header, list(devices.values()), events, last_time, on_disk, recent, origin, text=on_disk.text)
 
@@ -137,7 +154,7 @@ def _open_ends(events: list[Event]) -> dict[str, Any]:
 
 def _damage_notes(path: Path, repairs: dict[str, Repairs]) -> tuple[Note, ...]:
     notes = []
-    dropped = sum(len(repairs[name]) for name in SAMPLE_TABLES)
+    dropped = sum(len(repairs.get(name, ())) for name in SAMPLE_TABLES)
     if dropped:
         notes.append(f"Dropped {count(dropped, 'sample')} with a damaged time from {path.name}.")
     if repairs["events"]:
@@ -145,33 +162,20 @@ def _damage_notes(path: Path, repairs: dict[str, Repairs]) -> tuple[Note, ...]:
     return tuple(Note("damaged_times", text) for text in notes)
 
 
-def _attributes(file: Any) -> dict[str, Any]:
-    attributes = file.attrs
-    return {key: attributes[key] for key in Header.__annotations__ if key in attributes}
-
-
-def _all_text(file: Any) -> bytes:
-    return bytes(Table(file, "text")[:].astype("u1"))
-
-
 def _rows(table: Table, name: str) -> Rows:
     return whole_rows(table[:], name)
 
 
-def _tail(table: Table, name: str) -> Rows:
-    rows = whole_rows(table[-_TAIL_ROWS:], name)
-    return rows if len(rows) else _rows(table, name)
-
-
 def is_whole(stored: Rows) -> Rows:
+    time = stored["time"].copy()
     with np.errstate(invalid="ignore"):
-        return np.asarray((stored["whole"] == 1) & (stored["time"] > 0) & (stored["time"] < MAX_TIME_S))
+        return np.asarray((stored["whole"] == 1) & (time > 0) & (time < MAX_TIME_S))
 
 
 def whole_rows(stored: Rows, name: str) -> Rows:
     """Those of a table's stored rows that were fully written, with the columns that this version knows."""
-    whole, wanted = is_whole(stored), dtype_of(name)
-    if not whole.all():
+    wanted = dtype_of(name)
+    if len(stored) and not (whole := is_whole(stored)).all():
         stored = stored[whole]
     if stored.dtype == wanted:
         return np.asarray(stored)

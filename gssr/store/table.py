@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from h5py import h5d, h5l, h5o, h5s, h5t
 
+from gssr.store.chunks import Chunks
 from gssr.store.runfile import Rows
 from gssr.store.schema import TABLES
 
@@ -45,14 +46,25 @@ class Table:
         self.shape: Any = self._space.shape or () if self._space else ()
         if not layout or len(self.shape) != 1 or layout.get_external_count() or layout.get_layout() == h5d.VIRTUAL:
             raise ValueError(f"its {name} table has the wrong type")
-        self._type = _usual_type(name) if self._id.get_type() == _usual_type(name) else None
-        self._dtype = dtype_of(name) if self._type else self._id.dtype
-        rows = max(*self.shape, *(layout.get_chunk() if layout.get_layout() == h5d.CHUNKED else (0,)))
+        is_usual = not self.shape[0] or self._id.get_type() == _usual_type(name)
+        self._type = _usual_type(name) if is_usual else None
+        self._dtype = dtype_of(name) if is_usual else self._id.dtype
+        self._chunk_rows = layout.get_chunk()[0] if layout.get_layout() == h5d.CHUNKED else 0
+        self._is_packed = layout.get_nfilters() > 0
+        rows = max(self.shape[0], self._chunk_rows)
         size = rows * self._dtype.itemsize
         if size > _UNSTORED_BYTES:
-            room = os.path.getsize(file.filename) * (_MAX_COMPRESSION_RATIO if layout.get_nfilters() else 1)
+            room = os.path.getsize(file.filename) * (_MAX_COMPRESSION_RATIO if self._is_packed else 1)
             if size > room + _UNSTORED_BYTES:
                 raise ValueError(f"its {name} table declares {rows:,} rows, more than the file can hold")
+
+    def chunks(self) -> Chunks | None:
+        """None unless the stored bytes are the rows themselves."""
+        if not self.shape[0]:
+            return Chunks(0, 0, [])
+        if self._type is None or self._is_packed or self.repairs or not self._chunk_rows:
+            return None
+        return Chunks.of(self._id, self.shape[0], self._chunk_rows, self._dtype.itemsize)
 
     def __getitem__(self, part: slice) -> Rows:
         start, stop, _ = part.indices(self.shape[0])

@@ -42,7 +42,9 @@ class Samples:
     ) -> "Samples":
         """`span` is the file's own in the run's time."""
         time, interval = np.array(rows["time"]), rows["interval_s"].astype(float)
-        usable = (interval > 0) & (time > np.concatenate([[0], np.maximum.accumulate(time)[:-1]])[: len(time)])
+        # The running maximum is slow, and times that rise throughout do not need it.
+        before = time[:-1] if (time[1:] > time[:-1]).all() else np.maximum.accumulate(time[:-1])
+        usable = (interval > 0) & (time > np.concatenate([[0], before])[: len(time)])
         if not usable.all():
             rows, time, interval = rows[usable], time[usable], interval[usable]
         samples = cls(time + span[0], interval, span, {})

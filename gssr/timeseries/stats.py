@@ -19,13 +19,19 @@ class Series(NamedTuple):
     peak: float
     #: The time that has a reading.
     seconds: float
-    #: Means on the run's grid.
-    bins: "np.ndarray[Any, np.dtype[np.float32]]"
     #: In the run's steady state.
     steady: float
     steady_s: float
     #: Between its own first and last work, without checkpoints.
     running: float
+    #: The bins of all metrics that were read with it, and its own row. One array passes between processes quicker.
+    all_bins: "np.ndarray[Any, np.dtype[np.float32]]"
+    row: int
+
+    @property
+    def bins(self) -> "np.ndarray[Any, np.dtype[np.float32]]":
+        """Means on the run's grid."""
+        return np.asarray(self.all_bins[self.row])
 
 
 class Windows(NamedTuple):
@@ -49,7 +55,7 @@ def series_of(tracks: Iterable[tuple[list[str], Track]], windows: Windows) -> di
         _, running = _means(bounds[3] - bounds[2])
         peaks = track.columns.max(axis=1).tolist()
         for n, name in enumerate(names):
-            found[name] = Series(means[n], peaks[n], seconds, bins[n], steady[n], steady_s, running[n])
+            found[name] = Series(means[n], peaks[n], seconds, steady[n], steady_s, running[n], bins, n)
     return found
 
 

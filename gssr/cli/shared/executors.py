@@ -4,6 +4,7 @@ import _thread
 import argparse
 import contextlib
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -27,6 +28,8 @@ _SAMPLES_AT_ONCE = 1_500_000
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 64 << 20
+#: The analysis makes millions of small objects that stay, and next to no cycles.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def add_worker_options(parser: Parser) -> None:
@@ -53,6 +56,7 @@ def runner_for(jobs: int | None, scheduler: str | None) -> "Iterator[Runner]":
 
     sys.unraisablehook = _interrupt_again
     _keep_freed_memory()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with progress_bar():
         if scheduler:
             from gssr.cli.shared.dask_cluster import cluster_executor
