@@ -1,4 +1,7 @@
-"""Other tools' telemetry as recordings. The readers load pandas, so they are imported only for a foreign file."""
+"""Other tools' telemetry as recordings.
+
+The readers are imported only for a foreign file, and import pandas only where they call it: that takes half a second.
+"""
 
 import os
 import re

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gssr.importers.downsample import Batch, Downsampler
 from gssr.importers.options import ImportOptions, UnreadableImport, storable
@@ -31,7 +30,7 @@ _METRICS = {
     **{name: (name, 1.0) for name in SATURATION_METRICS},
     **{f"{link}_{way}_bytes": (f"{link}_{way}_bytes_s", 1.0) for link in ("pcie", "nvlink") for way in ("tx", "rx")},
 }
-_DATABASE_ERRORS = (sqlite3.Error, sqlite3.Warning, pd.errors.DatabaseError)
+_DATABASE_ERRORS = (sqlite3.Error, sqlite3.Warning)
 _RANK = "job_id, step_id, proc_id"
 _FROM_JSON = "Analyse the JSON folder that it was made from."
 _NO_ZONE = Note("time_zone", "The export names no time zone; its times are taken as UTC.", minor=True)
@@ -70,6 +69,8 @@ def read_export(source: TextFile, options: ImportOptions) -> list[RunFile]:
 
 
 def _exported_ranks(path: Path, database: sqlite3.Connection, options: ImportOptions) -> Iterator[RunFile]:
+    import pandas as pd
+
     tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
     if {"samples", "runs"} <= tables:
         raise UnreadableImport(path, "it is an export of gssr", "Analyse the recordings that it was made from.")
@@ -87,7 +88,8 @@ def _exported_ranks(path: Path, database: sqlite3.Connection, options: ImportOpt
     for rank in ranks:
         step = (rank["job_id"], rank["step_id"])
         query = "SELECT * FROM data WHERE job_id = ? AND step_id = ? AND proc_id = ? ORDER BY sample_index"
-        rows = pd.read_sql(query, database, params=(*step, rank["proc_id"]))
+        cursor = database.execute(query, (*step, rank["proc_id"]))
+        rows = pd.DataFrame(map(tuple, cursor), columns=[column[0] for column in cursor.description])
         names = [name for name in rows.columns if name in _METRICS or name == "sample_index"]
         gpus = {index: {name: its[name].to_numpy(float) for name in names} for index, its in rows.groupby("gpu_id")}
         listed = re.findall("[0-9]+", str(rank["gpu_ids"]))

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gssr.importers.options import ImportOptions
 from gssr.metrics import GPU_METRICS, HOST_METRICS
@@ -120,7 +119,8 @@ class Downsampler:
 
 def _sorted(parts: Sequence[Batch]) -> Batch:
     whole = join(parts)
-    return take(whole, np.argsort(whole["time"], kind="stable"))
+    is_sorted = (np.diff(whole["time"]) >= 0).all()
+    return whole if is_sorted else take(whole, np.argsort(whole["time"], kind="stable"))
 
 
 def size(batch: Batch) -> int:
@@ -139,9 +139,30 @@ def join(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     names = dict.fromkeys(chain.from_iterable(batches))
-    return {name: np.concatenate([each.get(name, np.full(size(each), np.nan)) for each in batches]) for name in names}
+    blanks = [np.full(size(each), np.nan) for each in batches]
+    return {
+        name: np.concatenate([each.get(name, blank) for each, blank in zip(batches, blanks, strict=True)])
+        for name in names
+    }
 
 
 def groups(keys: Array) -> list[tuple[int, Array]]:
-    """Each key, with the positions at which it stands."""
-    return [(int(keys[rows[0]]), np.asarray(rows)) for rows in pd.Series(keys).groupby(keys).indices.values()]
+    """Each key, the lowest first, with the positions at which it stands."""
+    if not len(keys):
+        return []
+    # NumPy sorts narrow integers by counting, which is far quicker.
+    narrow = (keys - keys.min()).astype(np.min_scalar_type(np.ptp(keys)))
+    order = np.argsort(narrow, kind="stable")
+    return [(int(keys[rows[0]]), rows) for rows in np.split(order, np.flatnonzero(np.diff(narrow[order])) + 1)]
+
+
+def count_distinct(values: Array) -> int:
+    """Of those that are known."""
+    return len(np.unique(values[~np.isnan(values)]))
+
+
+def factorize(cells: Array) -> tuple[Array, Array]:
+    """Each cell's place among the distinct cells, or -1 if it is missing; and those, in the order of the file."""
+    import pandas as pd
+
+    return pd.factorize(cells)

@@ -7,8 +7,6 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-import pandas as pd
-
 from gssr.errors import UnreadableFile
 from gssr.importers import cscs, gssr_record, job_log, tensorboard
 from gssr.importers.limits import MOST_BYTES, MOST_BYTES_IN_MEMORY, check_size
@@ -108,6 +106,8 @@ def _is_labelled(text: str) -> bool:
 
 def _read_labelled(source: TextFile, options: ImportOptions) -> list[RunFile]:
     """Each label's lines are a log of their own."""
+    import pandas as pd
+
     files: list[RunFile] = []
     failures: dict[str, UnreadableImport] = {}
     with tempfile.TemporaryDirectory() as folder:

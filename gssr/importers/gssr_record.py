@@ -6,15 +6,16 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from gssr.errors import UnreadableFile
 from gssr.importers.downsample import Batch, size
 from gssr.importers.options import ImportOptions, storable
 from gssr.importers.text.derived import Derived
+from gssr.importers.text.layout import LEAST
 from gssr.importers.text.log import Log
 from gssr.importers.text.recordings import recordings_of
 from gssr.importers.text.source import TextFile
@@ -39,8 +40,8 @@ class RecordRows(Derived):
 
     def refine(self, batch: Batch, texts: dict[str, int]) -> Batch:
         self._seen["rows"] += size(batch)
-        for name in [name for name in batch if f"least {name}" in batch]:
-            batch[name][(batch[name] == 0) & (batch.pop(f"least {name}") > 0)] = np.nan
+        for name in [name for name in batch if LEAST + name in batch]:
+            batch[name][(batch[name] == 0) & (batch.pop(LEAST + name) > 0)] = np.nan
         if {"mem_used_bytes", "mem_free_bytes"} <= batch.keys():
             silent = batch["mem_used_bytes"] + batch["mem_free_bytes"] == 0
             for name in batch.keys() & {"mem_used_bytes", "mem_free_bytes", "gpu_util", *SATURATION_METRICS}:
@@ -75,8 +76,7 @@ def read(table: Table, options: ImportOptions) -> list[RunFile]:
     """What the step's meta file does not say is taken from the names of its folders."""
     folder = table.source.path.absolute().parent
     meta, arguments = _meta(folder)
-    date = pd.to_datetime(meta.get("date", ""), utc=True, errors="coerce")
-    start = date.timestamp() if isinstance(date, pd.Timestamp) and 1970 < date.year < 2200 else 0.0
+    start = _unix_time(meta.get("date", ""))
     options = replace(options, window=(options.window[0] - start, options.window[1] - start), interval_s=None)
     file = recordings_of(Log(table, options, RecordRows))[0]
 
@@ -117,6 +117,14 @@ def _meta(folder: Path) -> tuple[dict[str, str], list[str]]:
     with contextlib.suppress(ValueError):
         return meta, shlex.split(meta.get("arguments", ""))
     return meta, meta["arguments"].split()
+
+
+def _unix_time(date: str) -> float:
+    """0 if it is not known."""
+    with contextlib.suppress(ValueError):
+        moment = datetime.strptime(date, "%Y-%m-%dT%H:%M:%S%z")
+        return moment.timestamp() if 1970 < moment.year < 2200 else 0.0
+    return 0.0
 
 
 def _unescaped(value: str) -> str:

@@ -2,10 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from gssr.errors import UnreadableFile
 from gssr.progress import report_progress
@@ -27,10 +28,19 @@ class DamagedSamples(Exception):
         self.errors = errors
 
 
+class Pool(NamedTuple):
+    #: Starts the task with this number.
+    start: Callable[[int], Future[Any]]
+    workers: int
+
+
+#: Is given the work, its tasks, and the most samples that one GPU has. Gives None to work here.
+PoolFor = Callable[[Callable[[Any], Any], list[Any], int], AbstractContextManager[Pool | None]]
+
+
 @dataclass(frozen=True)
 class Runner:
-    #: Is given the most samples that one GPU has. Gives an executor and its number of workers, or None to work here.
-    executor: Callable[[int], tuple[Executor, int] | None] = lambda _: None
+    pool_for: PoolFor = lambda *_: nullcontext()
 
     def each(self, what: str, work: Callable[[list[NodeFiles]], T], nodes: list[NodeFiles]) -> Iterator[T]:
         """In order. Raises DamagedSamples only at the end, so that few tries find all damaged files."""
@@ -46,10 +56,10 @@ class Runner:
 
     def map(self, what: str, work: Callable[[S], T], tasks: list[S], samples: int | None) -> Iterator[T]:
         """In order. Without `samples`, the tasks stay in this process."""
-        pool = self.executor(samples) if samples is not None and len(tasks) > 1 else None
-        for done, result in enumerate(_ahead(*pool, work, tasks) if pool else map(work, tasks), 1):
-            report_progress(what, done, len(tasks))
-            yield result
+        with self.pool_for(work, tasks, samples) if samples is not None and len(tasks) > 1 else nullcontext() as pool:
+            for done, result in enumerate(_ahead(pool, len(tasks)) if pool else map(work, tasks), 1):
+                report_progress(what, done, len(tasks))
+                yield result
 
 
 def _tasks(nodes: list[NodeFiles]) -> list[list[NodeFiles]]:
@@ -72,12 +82,12 @@ def _guarded(work: Callable[[list[NodeFiles]], T], task: list[NodeFiles]) -> T |
         return DamagedSamples([error])
 
 
-def _ahead(executor: Executor, workers: int, work: Callable[[S], T], tasks: list[S]) -> Iterator[T]:
+def _ahead(pool: Pool, tasks: int) -> Iterator[Any]:
     """Unlike `Executor.map`, it lets few results pile up."""
-    waiting: deque[Future[T]] = deque()
-    for task in tasks:
-        waiting.append(executor.submit(work, task))
-        if len(waiting) > 2 * workers:
+    waiting: deque[Future[Any]] = deque()
+    for number in range(tasks):
+        waiting.append(pool.start(number))
+        if len(waiting) > 2 * pool.workers:
             yield waiting.popleft().result()
     while waiting:
         yield waiting.popleft().result()

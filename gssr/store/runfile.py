@@ -151,13 +151,16 @@ class TablesOnDisk(ABC):
 
 def rows_of(table: str, parts: Sequence[Columns]) -> Rows:
     """The parts one after the other, with blanks in the columns that they lack."""
-    rows = np.empty(sum(len(part["time"]) for part in parts), [(c.name, c.dtype) for c in TABLES[table]])
+    columns = TABLES[table]
+    blank_row = np.array([tuple(blank(c.dtype) for c in columns)], [(c.name, c.dtype) for c in columns])
+    # As bytes, since NumPy would copy the row column by column.
+    rows = blank_row.view(np.uint8)[None].repeat(sum(len(part["time"]) for part in parts), 0).view(blank_row.dtype)[:, 0]
     at = 0
     for part in parts:
         piece, at = rows[at : at + len(part["time"])], at + len(part["time"])
         with np.errstate(over="ignore"):
-            for column in TABLES[table]:
-                piece[column.name] = part.get(column.name, blank(column.dtype))
+            for name in (column.name for column in columns if column.name in part):
+                piece[name] = part[name]
     rows["whole"] = 1
     return rows
 

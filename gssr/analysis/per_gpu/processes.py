@@ -39,9 +39,11 @@ def own_processes(gpus: Iterable[list[GpuView]]) -> set[int]:
 def foreign_processes_on(view: GpuView, own: set[int]) -> list[ForeignProcess]:
     """Only once some of the driver's ids have turned out to be the job's does another id mean another's process."""
     rows, (start, end) = view.processes, view.span
+    if not own:
+        return []
     listings = np.r_[np.unique(rows["time"]) + start, end]
     found = []
-    for pid in sorted(set(rows["pid"].tolist()) - own - {0}) if own else ():
+    for pid in sorted(set(rows["pid"].tolist()) - own - {0}):
         its = rows[rows["pid"] == pid]
         gone = listings[min(np.searchsorted(listings[:-1], its["time"].max() + start, "right"), len(listings) - 1)]
         found.append(

@@ -10,16 +10,17 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from gssr.cli.shared.parser import Parser
 from gssr.cli.shared.progress_bar import progress_bar
 from gssr.errors import GssrError
 
 if TYPE_CHECKING:
-    from gssr.runs.executor import Runner
+    from gssr.runs.executor import Pool, Runner
 
 #: Login nodes are shared.
 _DEFAULT_MOST_JOBS = 8
@@ -30,6 +31,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 64 << 20
 #: The analysis makes millions of small objects that stay, and next to no cycles.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+#: In a worker: does the task with a number.
+_task: Callable[[int], Any]
 
 
 def add_worker_options(parser: Parser) -> None:
@@ -52,7 +55,7 @@ def _jobs(text: str) -> int:
 
 @contextlib.contextmanager
 def runner_for(jobs: int | None, scheduler: str | None) -> "Iterator[Runner]":
-    from gssr.runs.executor import Runner
+    from gssr.runs.executor import Pool, Runner
 
     sys.unraisablehook = _interrupt_again
     _keep_freed_memory()
@@ -61,16 +64,21 @@ def runner_for(jobs: int | None, scheduler: str | None) -> "Iterator[Runner]":
         if scheduler:
             from gssr.cli.shared.dask_cluster import cluster_executor
 
-            with cluster_executor(scheduler) as pool:
-                yield Runner(lambda _: pool)
+            with cluster_executor(scheduler) as (cluster, workers):
+                yield Runner(
+                    lambda work, tasks, _: contextlib.nullcontext(
+                        Pool(lambda number: cluster.submit(work, tasks[number]), workers)
+                    )
+                )
         else:
-            with contextlib.closing(_Cores(jobs)) as cores:
-                try:
-                    yield Runner(cores.executor)
-                except BrokenExecutor:
-                    raise GssrError(
-                        "a process of the analysis was killed, perhaps for lack of memory\nTry again with --jobs 1."
-                    ) from None
+            try:
+                yield Runner(partial(_forked_pool, jobs))
+            except BrokenExecutor:
+                raise GssrError(
+                    "a process of the analysis was killed, perhaps for lack of memory\nTry again with --jobs 1."
+                ) from None
+            finally:
+                _end_workers()
 
 
 def _keep_freed_memory() -> None:
@@ -89,45 +97,51 @@ def _interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(unraisable)
 
 
-class _Cores:
-    """Starts its processes only when a run is large enough to ask for them."""
+@contextlib.contextmanager
+def _forked_pool(jobs: int | None, work: Callable[[Any], Any], tasks: list[Any], samples: int) -> "Iterator[Pool | None]":
+    """Each pass forks its own workers. They inherit the tasks, which can hold all samples of imported logs."""
+    from gssr.runs.executor import Pool
 
-    def __init__(self, jobs: int | None) -> None:
-        self._jobs = jobs
-        self._pool: tuple[ProcessPoolExecutor, int] | None = None
-
-    def executor(self, samples: int) -> tuple[Executor, int] | None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-        jobs = self._jobs or min(cores, _DEFAULT_MOST_JOBS, _SAMPLES_AT_ONCE // max(samples, 1))
-        if jobs < 2:
-            return None
-        if self._pool is None or self._pool[1] != jobs:
-            self.close()
-            # Python would drop a Ctrl-C that came while it forks.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            try:
-                pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _settle, (os.getpid(),))
-                pool.submit(int).result()
-                self._pool = (pool, jobs)
-            except (OSError, NotImplementedError, BrokenExecutor):
-                # A container without /dev/shm has no semaphores, and a login node may allow no more processes.
-                self.close()
-                self._jobs = 1
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return self._pool
-
-    def close(self) -> None:
-        """Workers write nothing, so there is no need to wait for them."""
-        for process in multiprocessing.active_children():
-            process.kill()
-        if self._pool:
-            self._pool[0].shutdown(cancel_futures=True)
-        self._pool = None
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+    jobs = min(len(tasks), jobs or min(cores, _DEFAULT_MOST_JOBS, _SAMPLES_AT_ONCE // max(samples, 1)))
+    executor = _fork(jobs, lambda number: work(tasks[number])) if jobs > 1 else None
+    try:
+        yield Pool(partial(executor.submit, _do_task), jobs) if executor else None
+    finally:
+        if executor:
+            _end_workers()
+            executor.shutdown(cancel_futures=True)
 
 
-def _settle(parent: int) -> None:
+def _fork(jobs: int, task: Callable[[int], Any]) -> ProcessPoolExecutor | None:
+    # Python would drop a Ctrl-C that came while it forks.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        executor = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _settle, (os.getpid(), task))
+        executor.submit(int).result()
+        return executor
+    except (OSError, NotImplementedError, BrokenExecutor):
+        # A container without /dev/shm has no semaphores, and a login node may allow no more processes.
+        _end_workers()
+        return None
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _end_workers() -> None:
+    """They write nothing, so there is no need to wait for them."""
+    for process in multiprocessing.active_children():
+        process.kill()
+
+
+def _do_task(number: int) -> Any:
+    return _task(number)
+
+
+def _settle(parent: int, task: Callable[[int], Any]) -> None:
     """A worker leaves Ctrl-C to its parent, and dies with it."""
+    global _task
+    _task = task
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

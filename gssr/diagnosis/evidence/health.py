@@ -119,11 +119,13 @@ def _memory_growth(facts: Facts) -> Iterator[Evidence]:
         quarters = np.array_split(np.flatnonzero((facts.symptoms.time[position] > 0) & ~np.isnan(used)), 4)
         if len(quarters[-1]) < thresholds.LEAST_CELLS - 1:
             continue
-        levels, size = np.array([np.median(used[quarter]) for quarter in quarters]), gpu.device.mem_total_bytes
-        rise = levels[-1] - levels[0]
+        first, final, size = np.median(used[quarters[0]]), np.median(used[quarters[-1]]), gpu.device.mem_total_bytes
+        rise = final - first
+        if not rise > thresholds.RARE * np.fmax(size, final):
+            continue
+        levels = [first, *(np.median(used[quarter]) for quarter in quarters[1:-1]), final]
         earlier, latest = (np.median(used[half]) for half in np.array_split(quarters[-1], 2))
-        goes_on = min(np.diff(levels).min(), 2 * (latest - earlier)) > thresholds.SLIGHT * rise
-        if goes_on and rise > thresholds.RARE * np.fmax(size, levels[-1]):
+        if min(np.diff(levels).min(), 2 * (latest - earlier)) > thresholds.SLIGHT * rise:
             bytes_s = float(rise / (np.median(middles[quarters[-1]]) - np.median(middles[quarters[0]])))
             last = float(np.median(used[quarters[-1][-3:]]))
             growing[position] = (max(0.0, size - last) / bytes_s if size > 0 else np.inf, bytes_s, last)

@@ -6,17 +6,19 @@ import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from gssr.formatting import printable, shorten
-from gssr.importers.downsample import Array, Batch
+from gssr.importers.downsample import Array, Batch, count_distinct, factorize
 from gssr.importers.text.columns import INDEX, NAMING, SHARE, TIMING, UNITS, Field
 from gssr.importers.text.headers import BREAK_IN_CELL, IN_CELL, Header
 from gssr.importers.text.layout import Layout
 from gssr.metrics import ROUNDING, SATURATION_METRICS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: How NVIDIA's tools begin a message of error.
 TOOL_ERROR = re.compile(r'^ *(Error|Unable to|Failed to|NVIDIA-SMI has|No devices|Field ".*" is not).*', re.MULTILINE)
@@ -54,7 +56,7 @@ class Cells:
             cells = frame[at].to_numpy()
             batch = shared if gpu is None else batches.setdefault((host, gpu), {})
             if target in TIMING:
-                batch[target] = self._restored(np.where(pd.isna(cells), "", cells))
+                batch[target] = self._restored(frame[at].to_numpy(na_value=""))
                 continue
             if target == "index" and cells.dtype == object and not any(INDEX.fullmatch(str(cell)) for cell in cells):
                 # Scripts also head a GPU's UUID or its model with `gpu` or `device`.
@@ -73,20 +75,21 @@ class Cells:
     def plain(self, numbers: Array, field: Field) -> Array:
         """As `read` gives a column, from cells that were plain numbers. Times are taken as seconds."""
         if field.target in NAMING:
-            return self.text_numbers(numbers.astype(int))
+            distinct, codes = np.unique(numbers.astype(int), return_inverse=True)
+            return np.array([self.texts.setdefault(str(each), len(self.texts)) for each in distinct], float)[codes]
         return numbers if field.target in TIMING else self._numbers(numbers, field.unit)
 
     def _telling_index(self, better: Array, other: Array) -> Array:
         """A script that asks for each GPU in turn may get index 0 every time, and add a column of its own."""
         if self._uses_other_index is None:
-            is_constant = pd.Series(better).nunique() == 1
+            is_constant = count_distinct(better) == 1
             # A column that counts the rows varies too, but its values do not repeat.
-            other_names_gpus = 1 < pd.Series(other).nunique() < len(other) / 2
+            other_names_gpus = 1 < count_distinct(other) < len(other) / 2
             self._uses_other_index = is_constant and other_names_gpus
         return other if self._uses_other_index else np.where(np.isnan(better), other, better)
 
     def text_numbers(self, cells: Array) -> Array:
-        codes, distinct = pd.factorize(cells)
+        codes, distinct = factorize(cells)
         texts = [text.strip()[:96] for text in self._restored(distinct.astype(str))]
         numbers = [np.nan if _BLANK.fullmatch(t.lower()) else self.texts.setdefault(t, len(self.texts)) for t in texts]
         return np.array([*numbers, np.nan])[codes]
@@ -98,7 +101,9 @@ class Cells:
             if above <= 0.01 * between and (between or target in SATURATION_METRICS):
                 yield target
 
-    def _split(self, rows: str, fields: dict[int, Field], width: int) -> pd.DataFrame:
+    def _split(self, rows: str, fields: dict[int, Field], width: int) -> "pd.DataFrame":
+        import pandas as pd
+
         separator = self._header.separator
         text = rows.encode()
         first_row = text[: text.find(b"\n") + 1]
@@ -132,7 +137,7 @@ class Cells:
     def _numbers(self, cells: Array, unit: str) -> Array:
         if cells.dtype.kind in "iuf":
             return cells * UNITS[unit].factor
-        codes, distinct = pd.factorize(cells)
+        codes, distinct = factorize(cells)
         texts = self._restored(distinct.astype(str)).tolist()
         return np.array([*(_number(text, unit, self._header.separator == ";") for text in texts), np.nan])[codes]
 

@@ -10,9 +10,8 @@ from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
-import pandas as pd
 
-from gssr.importers.downsample import Array, groups
+from gssr.importers.downsample import Array, factorize, groups
 from gssr.importers.options import UnreadableImport
 from gssr.importers.text.columns import TICKS, UNITS
 from gssr.importers.text.layout import Layout
@@ -65,11 +64,14 @@ class Clock:
         cells = _joined([column[wanted] for column in columns])
         is_new = np.r_[True, cells[1:] != cells[:-1]]
         cells = cells[is_new]
-        codes, shapes = pd.factorize(np.array("\n".join(cells.tolist()).translate(TO_SHAPE).split("\n"), object))
+        codes, shapes = factorize(np.array("\n".join(cells.tolist()).translate(TO_SHAPE).split("\n"), object))
         stamps = [STAMP.fullmatch(shape.rstrip()) for shape in shapes]
-        kinds = pd.Series([_kind(shape, stamp) for shape, stamp in zip(shapes, stamps, strict=True)], dtype=object)
-        if not self._kind and kinds.any():
-            self._kind = str(pd.Series(np.bincount(codes)).groupby(kinds).sum().idxmax())
+        kinds = [_kind(shape, stamp) for shape, stamp in zip(shapes, stamps, strict=True)]
+        if not self._kind and any(kinds):
+            counts = Counter[str | None]()
+            for kind, count in zip(kinds, np.bincount(codes), strict=True):
+                counts[kind] += count
+            self._kind = max(sorted(filter(None, counts)), key=counts.__getitem__)
         seconds = np.full(len(cells), np.nan)
         for code, rows in groups(codes):
             stamp = stamps[code]
@@ -108,6 +110,8 @@ class Clock:
 
     def _parse(self, cells: Any, shape: re.Match[str]) -> Array:
         """The cells all have one shape, which lets pandas read them quickly."""
+        import pandas as pd
+
         self._zoned |= bool(shape["utc"] or shape["offset"] or shape["zone"])
         offset_s = self._offset_s(shape["zone"].upper()) if shape["zone"] and not shape["offset"] else 0
         if respelled(cells[0]) != cells[0]:

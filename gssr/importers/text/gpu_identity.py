@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
-from gssr.importers.downsample import Array, Batch, size
+from gssr.importers.downsample import Array, Batch, groups, size
 from gssr.importers.text.columns import INDEX, LIMITS, NAMING
 
 MOST_GPUS = 4096
@@ -58,14 +57,16 @@ class Roster:
 
     def numbers(self, batch: Batch, texts: list[str]) -> Array:
         """Each row's position in `gpus`, or -1 if nothing in it names a GPU."""
-        keys = np.zeros(size(batch), np.int64)
+        numbers, alike = np.zeros(size(batch), np.int64), [np.arange(size(batch))]
         for name in batch.keys() & {"host", "entity", *IDENTIFIERS}:
-            keys, _ = pd.factorize(keys * (len(texts) + 1) + np.nan_to_num(batch[name], nan=-1).astype(np.int64))
-        numbers = []
-        for row in pd.Series(keys).drop_duplicates().index:
-            cells = {name: texts[int(batch[name][row])] for name in NAMING if name in batch and batch[name][row] >= 0}
-            numbers.append(self._number(cells))
-        return np.array(numbers)[keys]
+            keys = numbers * (len(texts) + 1) + np.fmax(batch[name], -1).astype(np.int64)
+            alike = [rows for _, rows in groups(keys)]
+            for number, rows in enumerate(alike):
+                numbers[rows] = number
+        for rows in sorted(alike, key=lambda rows: rows[0]):
+            first = {name: batch[name][rows[0]] for name in NAMING if name in batch}
+            numbers[rows] = self._number({name: texts[int(code)] for name, code in first.items() if code >= 0})
+        return numbers
 
     def _number(self, cells: dict[str, str]) -> int:
         if "index" in cells:

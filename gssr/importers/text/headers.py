@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import pandas as pd
-
 from gssr.importers.text.layout import DCGMI, SMI_DMON, TABLE, Layout, layout_of
 from gssr.importers.text.stamps import TO_SHAPE, stamp_ends
 
@@ -97,8 +95,11 @@ def find_header(blocks: Iterable[str]) -> Header | None:
     """The first one that names a GPU's readings."""
     for block in blocks:
         lines = block.split("\n")
-        shapes = pd.Series(block.translate(TO_SHAPE).lower().split("\n"), dtype=object).drop_duplicates()
-        for number, shape in zip(shapes.index, shapes, strict=True):
+        seen = set()
+        for number, shape in enumerate(block.translate(TO_SHAPE).lower().split("\n")):
+            if shape in seen:
+                continue
+            seen.add(shape)
             is_hint = _HEADER_HINT.search(shape) and not shape.startswith("run,label,job,step,source,")
             if is_hint and (headers := list(_headers_in(lines[number], lines[number + 1 : number + 9]))):
                 return _best(headers, "\n".join(lines[number + 1 : number + 300]))

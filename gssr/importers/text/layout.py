@@ -11,6 +11,8 @@ from gssr.metrics import SATURATION_METRICS
 #: The formats of logs, as reports name them.
 QUERY, SMI_DMON, SMI_TABLE = "nvidia-smi-query", "nvidia-smi-dmon", "nvidia-smi-table"
 DCGMI, RECORD, GPUSTAT, WANDB, TABLE = "dcgmi-dmon", "gssr-record", "gpustat", "wandb", "table"
+#: Starts the target of gssr-record's minimum of a metric. It matters only where it proves a mean of 0 false.
+LEAST = "least "
 _NO_READINGS = {"", CPU, *NAMING, *TIMING, *LIMITS, "mem_free_bytes", "mem_reserved_bytes"}
 #: A cell of a row, or of a command that the shell echoed.
 _NO_NAME = re.compile(r"nvidia-smi|--|^[-+]?[0-9][0-9.]*([ %]|$)")
@@ -61,6 +63,11 @@ class Layout:
 
 def layout_of(names: Sequence[str], spaced: bool = False) -> Layout | None:
     """None if these cells cannot be a header."""
+    return _layout_of(tuple(names), spaced)
+
+
+@lru_cache(maxsize=16)
+def _layout_of(names: tuple[str, ...], spaced: bool) -> Layout | None:
     if not names or any(map(_NO_NAME.search, names)):
         return None
     names = (names[0].lstrip("# "), *names[1:])
@@ -98,7 +105,6 @@ def layout_of(names: Sequence[str], spaced: bool = False) -> Layout | None:
     return Layout(TABLE if spaced or from_dcgm else QUERY, names, tuple(fields))
 
 
-@lru_cache(maxsize=16)
 def _record_layout(names: tuple[str, ...]) -> Layout:
     """gssr-record has a minimum, a mean and a maximum of each field. The mean is the reading."""
     fields: list[Field | None] = []
@@ -112,7 +118,7 @@ def _record_layout(names: tuple[str, ...]) -> Layout:
         if not field or statistic == "max" or field.target == "energy_j":
             fields.append(None)
         elif statistic == "min":
-            fields.append(None if field.unit == "b/s" else Field(f"least {field.target}", field.unit))
+            fields.append(None if field.unit == "b/s" else Field(LEAST + field.target, field.unit))
         else:
             fields.append(field)
     # Notes list each field once, by the part of its name that differs.

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
-from gssr.importers.downsample import Array, Batch, Downsampler, Kept, groups, join, size, take
+from gssr.importers.downsample import Array, Batch, Downsampler, Kept, count_distinct, groups, join, size, take
 from gssr.importers.options import ImportOptions, UnreadableImport
 from gssr.importers.text import intervals
 from gssr.importers.text.clock import Clock
@@ -75,7 +74,7 @@ class Log:
         if not self.filled:
             self._check_percentages(batch)
             # All rows have one time after a spreadsheet saved a short log without its seconds.
-            if "time" in batch and (pd.Series(batch["time"]).nunique() > 1 or not self.options.interval_s):
+            if "time" in batch and (not self.options.interval_s or count_distinct(batch["time"]) > 1):
                 self.clock = self.table.clock
         if self.clock is self.table.clock:
             batch = self._with_times(batch, self.clock.straighten(batch.get("time", batch["line"] * np.nan)))
@@ -110,7 +109,7 @@ class Log:
             batch["round"] = np.array([self._round_of(gpu) for gpu in batch["gpu"].tolist()])
         if self.options.interval_s:
             return batch | {"time": (batch["round"] + 1) * self.options.interval_s}
-        if not self.filled and pd.Series(batch["time_above"]).nunique() < max(2, 0.45 * np.ptp(batch["round"]) + 1):
+        if not self.filled and count_distinct(batch["time_above"]) < max(2, 0.45 * np.ptp(batch["round"]) + 1):
             raise self._needs_interval("the log has no times")
         self.clock = self.table.clock_above
         return self._with_times(batch, batch["time_above"])
@@ -186,6 +185,10 @@ class Log:
 
 def _with_readings(rows: Batch) -> Batch:
     """A script may write a row for each step, and read the GPU in few of them. The others are no samples."""
-    is_read = np.any([np.zeros(size(rows)), *(~np.isnan(rows[name]) for name in rows.keys() & GPU_METRICS)], axis=0)
+    is_read = np.zeros(size(rows), bool)
+    for name in rows.keys() & GPU_METRICS:
+        is_read |= ~np.isnan(rows[name])
+        if is_read.all():
+            return rows
     is_between = np.maximum.accumulate(is_read) & np.flip(np.maximum.accumulate(np.flip(is_read))) & ~is_read
     return take(rows, ~is_between) if 4 * is_between.sum() > size(rows) else rows

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import webencodings
 from xopen import xopen
 
@@ -40,24 +41,24 @@ class TextFile:
 
     def unpacked(self, block_bytes: int = 0) -> Iterator[bytes]:
         block_bytes = block_bytes or _BLOCK_BYTES
-        block = bytearray()
-        self.size = 0
+        pieces: list[bytes] = []
+        self.size = given = 0
         # The file is opened without its name, so that xopen goes by the content and not by the extension.
         with open(os.open(self.stored, os.O_RDONLY), "rb") as file, xopen(file, "rb", threads=0) as stream:
             try:
                 # The piece that runs into a cut is lost, so each is a small part of what was read before it.
                 while piece := stream.read(block_bytes if stream is file else 1 + self.size // 1024):
                     self.size += len(piece)
-                    block += piece
-                    if len(block) >= block_bytes:
+                    pieces.append(piece)
+                    if self.size - given >= block_bytes:
                         report_progress("Importing", file.tell(), self.stored.stat().st_size)
-                        yield bytes(block)
-                        block.clear()
+                        yield b"".join(pieces)
+                        pieces, given = [], self.size
             except EOFError:
                 self.cut_short = True
             except Exception as error:  # Each kind of packing has its own class of error.
                 raise UnreadableImport(self.path, f"it cannot be unpacked ({error})", "Copy it again.") from None
-        yield bytes(block)
+        yield b"".join(pieces)
 
     def text(self, block_bytes: int = 0) -> Iterator[str]:
         yield from webencodings.iter_decode(self.unpacked(block_bytes), "utf-8")[0]
@@ -76,8 +77,8 @@ class TextFile:
                 text = _NOISE.sub("", text).replace("\xa0", " ").replace("\u202f", " ")
             end = text.rfind("\n") + 1
             rest = text[end:][:_BLOCK_BYTES]
-            # Each line costs memory, however short it is, so a block has only so many.
-            if text.count("\n", 0, end) > _BLOCK_LINES:
+            # Each line costs memory, however short it is, so a block has only so many. NumPy counts them quicker.
+            if np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")) > _BLOCK_LINES:
                 yield from re.findall(f"(?:.*\n){{1,{_BLOCK_LINES}}}", text[:end])
             elif end:
                 yield text[:end]

@@ -6,15 +6,14 @@ from collections.abc import Generator, Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
-import pandas as pd
 
-from gssr.importers.downsample import Array, Batch, groups, join, size, take
+from gssr.importers.downsample import Array, Batch, factorize, groups, join, size, take
 from gssr.importers.text.cells import LOST, TOOL_ERROR, Cells, quote
 from gssr.importers.text.clock import Clock
 from gssr.importers.text.columns import NAMING
 from gssr.importers.text.headers import Header
-from gssr.importers.text.layout import RECORD, TABLE, Layout
-from gssr.importers.text.plain_rows import read_plain
+from gssr.importers.text.layout import LEAST, RECORD, TABLE, Layout
+from gssr.importers.text.plain_rows import NotPlain, PlainRows
 from gssr.importers.text.source import TextFile
 from gssr.importers.text.stamps import TO_SHAPE
 
@@ -71,16 +70,24 @@ class Table:
     def _read_plain(self, block: str) -> list[Batch]:
         """A quick way through gssr-record's files, of which a job has one for each node. Empty for any other block."""
         layout = self.header.layout
-        fields = {at: field for at, field in enumerate(layout.fields) if field}
-        if layout.format != RECORD or len({field.target for field in fields.values()}) < len(fields):
+        fields = {field.target: (at, field) for at, field in enumerate(layout.fields) if field}
+        if layout.format != RECORD or len(fields) < sum(map(bool, layout.fields)) or len(self.layouts) > 1:
             return []
         first_line = block[: block.find("\n") + 1]
         headers = int(self._form(first_line[:-1]) == _HEADER)
         rows = block[len(first_line) :] if headers else block
-        columns = read_plain(rows, len(layout.fields), fields)
-        if columns is None or len(self.layouts) > 1:
+        batch = {}
+        try:
+            plain = PlainRows(rows, len(layout.fields))
+            for target, (at, field) in fields.items():
+                if not target.startswith(LEAST):
+                    batch[target] = self.cells.plain(plain.column(at), field)
+            for target in [target for target in batch if LEAST + target in fields]:
+                zeros = np.flatnonzero(batch[target] == 0)
+                batch[LEAST + target] = np.full(size(batch), np.nan)
+                batch[LEAST + target][zeros] = plain.column(fields[LEAST + target][0], zeros)
+        except NotPlain:
             return []
-        batch = {field.target: self.cells.plain(columns[at], field) for at, field in fields.items()}
         count = size(batch)
         self._marks += headers
         numbers = self._lines + headers + 1 + np.arange(count)
@@ -93,8 +100,8 @@ class Table:
         is_wide = len(self.header.layout.names) >= _WIDE and not self.header.spaced
         lines = np.array(block.split("\n"), object)[: -1 if is_ended else None]
         shapes = block.encode().translate(None, b"0123456789").decode() if is_wide else block.translate(TO_SHAPE)
-        codes, _ = pd.factorize(np.array(shapes.split("\n"), object)[: len(lines)])
-        examples = lines[pd.Series(codes).drop_duplicates().index]
+        codes, _ = factorize(np.array(shapes.split("\n"), object)[: len(lines)])
+        examples = lines[[rows[0] for _, rows in groups(codes)]]
         forms = np.array([self._form(line) for line in examples])[codes]
         if is_wide:
             unsure = (forms <= 0) & (lines != "")
@@ -126,7 +133,9 @@ class Table:
         cells = layout.after_stamp() if stamped and self.header.spaced else layout
         shared, batches = self.cells.read("\n".join(rows) + "\n", cells)
         timing = [shared.pop(target) for target in ("date", "time") if target in shared]
-        columns = [column for batch in (shared, *batches.values()) for column in batch.values()]
+        columns = [
+            batch[name] for batch in (shared, *batches.values()) for name in batch if not name.startswith(LEAST)
+        ]
         damaged = np.asarray(np.isinf(columns).any(axis=0))
         if timing or stamped:
             place["time"] = self.clock.read(timing or [np.array(stamps, object)], ~damaged, layout)

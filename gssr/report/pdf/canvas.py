@@ -21,7 +21,7 @@ from gssr.report.pdf import style
 from gssr.timeseries.masks import true_spans
 
 #: Some viewers blur an image as they enlarge it, so a heatmap's cells are repeated up to this many.
-_LEAST_PIXELS = 400
+_MOST_PIXELS = 400
 _DASHES = "[2.2 1] 0 d"
 
 
@@ -73,7 +73,7 @@ class Pen:
     def image(self, pixels: NDArray[np.uint8], box: Box) -> None:
         """Rows of red, green and blue, from the top down."""
         for axis in (0, 1):
-            pixels = pixels.repeat(math.ceil(_LEAST_PIXELS / pixels.shape[axis]), axis)
+            pixels = pixels.repeat(max(1, _MOST_PIXELS // pixels.shape[axis]), axis)
         self._canvas.drawImage(ImageReader(Image.fromarray(pixels)), *box)
 
     def words(
