@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from gssr.analysis.model import GpuSummary, Summary
-from gssr.analysis.per_gpu.reduce import Reduction, reduce_nodes
+from gssr.analysis.per_gpu.reduce import Reduction, histogram_stride, reduce_nodes
 from gssr.analysis.score import find_figures, find_score
 from gssr.analysis.timeline.episodes import find_timeline
 from gssr.analysis.timeline.job_totals import JobTotals, total_nodes
@@ -68,7 +68,7 @@ def _first_pass(run: Run, nodes: list[NodeFiles], one_gpu: bool, runner: Runner)
 
 def _second_pass(timeline: Timeline, nodes: list[NodeFiles], runner: Runner) -> Reduction:
     reduced = Reduction()
-    for part in runner.each("Pass 2 of 2", partial(reduce_nodes, timeline), nodes):
+    for part in runner.each("Pass 2 of 2", partial(reduce_nodes, timeline, histogram_stride(nodes)), nodes):
         reduced.add(part)
     return reduced
 

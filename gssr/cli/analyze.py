@@ -15,7 +15,7 @@ from gssr.cli.shared.stamps import Stamp
 from gssr.formatting import printable
 
 if TYPE_CHECKING:
-    from gssr.pipeline import Result
+    from gssr.pipeline import Analysis, Result
 
 _FEW_RUNS = 5
 
@@ -79,7 +79,6 @@ def _analyze(inputs: list[Path], options: argparse.Namespace) -> None:
     from gssr.export import tensorboard
     from gssr.many.record import fingerprint_of
     from gssr.pipeline import analyze
-    from gssr.report import json
 
     # Whatever would stop an output is found before the analysis, which can take minutes.
     request = request_of(options)
@@ -110,11 +109,11 @@ def _analyze(inputs: list[Path], options: argparse.Namespace) -> None:
     screen = outputs.screen_for(options.json)
     outputs.warn_of_unreadable(analysis.unreadable)
     if options.json == "-":
-        print(json.to_json(analysis), end="")
+        print(_json(analysis), end="")
     elif not options.silent:
         print(_text(analysis.results, options), flush=True)
     if json_path:
-        outputs.write_json(json_path, json.to_json(analysis), stamp, reports.force)
+        outputs.write_json(json_path, _json(analysis), stamp, reports.force)
     if export_path:
         with outputs.drafting(export_path) as draft, progress_bar():
             write_export(draft, analysis.results)
@@ -123,6 +122,12 @@ def _analyze(inputs: list[Path], options: argparse.Namespace) -> None:
     if options.tensorboard:
         write_tensorboard_runs(analysis, options, screen)
     write_run_reports(report_files, reports, options, len(analysis.results), screen)
+
+
+def _json(analysis: "Analysis") -> str:
+    from gssr.report.json import to_json
+
+    return to_json(analysis)
 
 
 def _text(results: "list[Result]", options: argparse.Namespace) -> str:

@@ -110,6 +110,8 @@ def _readers(file: RunFile, large: bool) -> tuple[Callable[[int], Rows], Callabl
 def _order_by_device(rows: Rows) -> tuple[Rows, Rows]:
     """The rows' positions in the order of their devices, and those devices. A log can have thousands."""
     devices = np.ascontiguousarray(rows["device"])
+    if (devices[1:] >= devices[:-1]).all():
+        return np.arange(len(devices)), devices
     order = np.argsort(devices, kind="stable")
     return order, devices[order]
 

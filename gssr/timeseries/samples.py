@@ -62,12 +62,12 @@ class Samples:
         return Track.of(self.time, self.interval, np.empty((len(self.time), 0)), self.span)
 
     def track(self, names: Sequence[str]) -> Track:
-        """Of metrics that are missing from the same rows."""
+        """Of metrics that are missing from the same rows. Their 32 bits still hold any memory size to the MiB."""
         valid = ~np.isnan(self.columns[names[0]])
         if not valid.all():
-            values = np.array([self.columns[name][valid] for name in names]).T
+            values = np.array([self.columns[name][valid] for name in names], np.float32).T
             return Track.of(self.time[valid], self._lengths(valid), values, self.span)
-        values = np.array([self.columns[name] for name in names]).T
+        values = np.array([self.columns[name] for name in names], np.float32).T
         if len(self.coverage.end) == len(self.time):
             return Track(self.coverage.start, self.coverage.end, values)
         return Track.of(self.time, self.interval, values, self.span)
@@ -122,8 +122,8 @@ def merge(
     """A track for each set of metrics that were read together. `exact` are fractions that are true means."""
     together: dict[object, list[str]] = {}
     for name in names:
-        gaps = [np.packbits(np.isnan(samples.columns[name])).tobytes() for samples in recordings]
-        together.setdefault((recordings[0].columns[name].dtype, *gaps), []).append(name)
+        gaps = tuple(np.packbits(np.isnan(samples.columns[name])).tobytes() for samples in recordings)
+        together.setdefault(gaps, []).append(name)
     for group in together.values():
         ceilings = np.array([1.0 if name in exact else np.nan for name in group])
         track = overlay([samples.track(group) for samples in recordings], ceilings)

@@ -87,7 +87,8 @@ class Histogram:
         # The nudge keeps a round value, stored in 32 bits, out of the bin below it.
         counted = np.bincount((values * (_HISTOGRAM_BINS / self.top) + 1e-4).astype(np.intp), seconds, _HISTOGRAM_BINS)
         self.seconds += counted[:_HISTOGRAM_BINS]
-        self.seconds[-1] += counted[_HISTOGRAM_BINS:].sum()
+        if len(counted) > _HISTOGRAM_BINS:
+            self.seconds[-1] += counted[_HISTOGRAM_BINS:].sum()
 
     def merge(self, other: "Histogram") -> None:
         self._widen(other.top)

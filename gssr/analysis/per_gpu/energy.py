@@ -40,16 +40,17 @@ def gpu_energy(
     steady: tuple[Floats, Floats],
 ) -> Energy | None:
     """`tracks` are the GPU's merged metrics, and `steady` holds the starts and ends of the steady state."""
-    counted = overlay([_counter_as_power(samples, ceiling_w) for samples in recordings], np.array([ceiling_w]))
-    power = overlay([samples.track(["power_w"]) for samples in recordings])
-    whole = fill(counted, power)
+    counters = [_counter_as_power(samples, ceiling_w) for samples in recordings if _counts(samples)]
+    whole = power = overlay([samples.track(["power_w"]) for samples in recordings])
+    basis, mismatch = "power", None
+    if counters:
+        counted = overlay(counters, np.array([ceiling_w]))
+        whole, basis, mismatch = fill(counted, power), "counter", _mismatch(counted, power)
     if not whole.seconds:
         return None
-    by_counter = any(_counts(samples) for samples in recordings)
     _, integrals = whole.between(np.append(-np.inf, steady[0]), np.append(np.inf, steady[1]))
     joules, steady_j = float(integrals[0, 0]), float(integrals[1:, 0].sum())
-    basis = "counter" if by_counter else "power"
-    return Energy(joules, basis, steady_j, _idle_j(whole, tracks), _mismatch(counted, power))
+    return Energy(joules, basis, steady_j, _idle_j(whole, tracks), mismatch)
 
 
 def _mismatch(counted: Track, power: Track) -> Mismatch | None:
@@ -69,6 +70,8 @@ def _idle_j(power: Track, tracks: list[tuple[list[str], Track]]) -> float | None
         present = [names.index(name) for name in BASES if name in names]
         if present:
             idle = track.columns[present].max(axis=0) < IDLE
+            if not idle.any():
+                return 0.0
             stretches = Track(track.start[idle], track.end[idle], track.values[:0]).blocks()
             return float(power.between(*stretches)[1].sum())
     return None
@@ -76,11 +79,12 @@ def _idle_j(power: Track, tracks: list[tuple[list[str], Track]]) -> float | None
 
 def _counts(samples: Samples) -> bool:
     """Some virtual GPUs answer with a counter that never moves."""
-    return bool((np.diff(samples.columns["energy_j"][~np.isnan(samples.columns["energy_j"])]) > 0).any())
+    total = samples.columns["energy_j"][~np.isnan(samples.columns["energy_j"])]
+    return bool((total[1:] > total[:-1]).any())
 
 
 def _counter_as_power(samples: Samples, ceiling_w: float) -> Track:
-    read = ~np.isnan(samples.columns["energy_j"]) & _counts(samples)
+    read = ~np.isnan(samples.columns["energy_j"])
     time, total = samples.time[read], samples.columns["energy_j"][read]
     rise, elapsed = np.diff(total), np.diff(time)
     # A fall is a reset or a wrap, and a leap is the way back from a false reading.

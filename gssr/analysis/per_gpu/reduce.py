@@ -1,5 +1,6 @@
 """The second pass: each node's files reduced to totals and time bins, with the job's timeline at hand."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -31,6 +32,8 @@ _OF_RANK = [name for name, metric in HOST_METRICS.items() if not metric.node_wid
 _OF_NODE = [name for name, metric in HOST_METRICS.items() if metric.node_wide]
 #: Memory is freed as a process dies, so "just before" is the peak of this time.
 _LAST_S = 10.0
+#: From this many samples, a bar is right to a tenth of a point.
+_ENOUGH_FOR_A_HISTOGRAM = 1_000_000
 
 
 @dataclass
@@ -52,16 +55,23 @@ class Reduction:
         self.tally.add(other.tally)
 
 
-def reduce_nodes(timeline: Timeline, nodes: list[NodeFiles]) -> Reduction:
+def histogram_stride(nodes: list[NodeFiles]) -> int:
+    """A very large run's histograms count one of every so many samples."""
+    return max(1, sum(node.longest * node.gpus for node in nodes) // _ENOUGH_FOR_A_HISTOGRAM)
+
+
+def reduce_nodes(timeline: Timeline, stride: int, nodes: list[NodeFiles]) -> Reduction:
     reduction = Reduction()
     for node in nodes:
-        _NodeReducer(node, timeline, reduction).reduce()
+        _NodeReducer(node, timeline, stride, reduction).reduce()
     return reduction
 
 
 class _NodeReducer:
-    def __init__(self, node: NodeFiles, timeline: Timeline, into: Reduction) -> None:
-        self._node, self._timeline, self._into = node, timeline, into
+    def __init__(self, node: NodeFiles, timeline: Timeline, stride: int, into: Reduction) -> None:
+        self._node, self._timeline, self._stride, self._into = node, timeline, stride, into
+        #: The GPUs take turns at the stride, so that a rhythm of the job cannot keep in step with it.
+        self._turns = itertools.count(min(node.rank_of.values()))
         self._reader = NodeReader(node)
         self._own = own_processes(self._reader.views.values()) if node.all_ranks_found else set()
         self._workers = [worker for file in node.rank_of for worker in workers_in(file, node)]
@@ -92,10 +102,13 @@ class _NodeReducer:
         starts, stops = (cells.astype(float) for cells in true_spans(running))
         windows = Windows(grid.edges, self._timeline.steady_spans, (starts * grid.step_s, stops * grid.step_s))
         series = series_of(tracks, windows)
+        turn = next(self._turns)
         for names, track in tracks:
-            for name, values in zip(names, track.columns, strict=True):
+            counted = slice(turn % min(self._stride, len(track.end)), None, self._stride)
+            seconds = np.ascontiguousarray(track.lengths[counted])
+            for name, values in zip(names, track.columns[:, counted], strict=True):
                 if name not in DERIVED_METRICS:
-                    self._into.histograms[name].add(values, track.lengths, series[name].peak)
+                    self._into.histograms[name].add(values, seconds, series[name].peak)
         return series
 
     def _summarise(self, gpu: Gpu) -> GpuSummary | None:

@@ -2,6 +2,7 @@
 
 import _thread
 import argparse
+import atexit
 import contextlib
 import ctypes
 import gc
@@ -60,6 +61,8 @@ def runner_for(jobs: int | None, scheduler: str | None) -> "Iterator[Runner]":
     sys.unraisablehook = _interrupt_again
     _keep_freed_memory()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # At its exit, Python would search all objects for cycles several times.
+    atexit.register(gc.freeze)
     with progress_bar():
         if scheduler:
             from gssr.cli.shared.dask_cluster import cluster_executor

@@ -35,11 +35,11 @@ SECTIONS = (
 WEB_LIMITS = Limits(
     findings_with_plots=32, heatmaps=8, heatmap_rows=1024, table_rows=1024, script_rows=200, script_plots=16
 )
-#: Each is tried in turn, until the PDF fits.
+#: Each is tried in turn, until the PDF fits. With more rows in a heatmap, an odd one would be too thin to see.
 _PDF_LIMITS = (
-    Limits(findings_with_plots=6, heatmaps=5, heatmap_rows=400, table_rows=32, script_rows=8, script_plots=6),
-    Limits(findings_with_plots=3, heatmaps=3, heatmap_rows=400, table_rows=16, script_rows=5, script_plots=3),
-    Limits(findings_with_plots=2, heatmaps=1, heatmap_rows=400, table_rows=4, script_rows=3, script_plots=3),
+    Limits(findings_with_plots=6, heatmaps=5, heatmap_rows=128, table_rows=32, script_rows=8, script_plots=6),
+    Limits(findings_with_plots=3, heatmaps=3, heatmap_rows=128, table_rows=16, script_rows=5, script_plots=3),
+    Limits(findings_with_plots=2, heatmaps=1, heatmap_rows=128, table_rows=4, script_rows=3, script_plots=3),
 )
 
 
