@@ -81,7 +81,7 @@ def measure(commands, folder, rounds):
 
 
 def report_of(run):
-    return [GSSR, "analyze", run, "--report", "-o", f"{run.name}.pdf"]
+    return [GSSR, "analyze", run, "--report", "-f", "-o", f"{run.name}.pdf"]
 
 
 def against_floor(folder, options):
@@ -157,13 +157,19 @@ def _as_cscs(run, folder):
         (step / f"{step.name}_proc_{rank}.json").write_text(json.dumps(content))
 
 
-def _scaling(name, large, small, folder):
+def _scaling(name, large, small, folder, earlier=None):
     runs = [write_run(folder / f"{gpus}x{seconds}s", gpus, seconds) for gpus, seconds in (large, small)]
-    whole, tenth = measure([report_of(run) for run in runs], folder, 1)
+    commands = [report_of(run) for run in runs]
+    if earlier:
+        commands.append([earlier.resolve(), "analyze", runs[0], "-f", "-o", "earlier.pdf"])
+    whole, tenth, *others = measure(commands, folder, 1)
     size = (folder / f"{runs[0].name}.pdf").stat().st_size
     print(f"--report, {name}: {whole}, a PDF of {size / 1e6:.2f} MB; a tenth of it: {tenth}")
     print(f"  {whole.seconds / tenth.seconds:.1f} times the time")
-    return whole.memory <= 1e9 and size < 3e6 and whole.seconds <= 12 * tenth.seconds
+    for other in others:
+        print(f"  The earlier gssr: {other}; this one takes {whole.seconds / other.seconds:.2f} of its time")
+    is_better = all(whole.seconds <= other.seconds / 2 and whole.memory <= other.memory for other in others)
+    return is_better and whole.memory <= 1e9 and size < 3e6 and whole.seconds <= 12 * tenth.seconds
 
 
 PARTS = {
@@ -171,7 +177,7 @@ PARTS = {
     "small": against_imports,
     "csv": against_pandas,
     "cscs": against_cscs,
-    "wide": lambda folder, _: _scaling("4,096 GPUs × 1 h", (4096, HOUR), (408, HOUR), folder),
+    "wide": lambda folder, options: _scaling("4,096 GPUs × 1 h", (4096, HOUR), (408, HOUR), folder, options.earlier),
     "long": lambda folder, _: _scaling("8 GPUs × 7 days", (8, 168 * HOUR), (8, 168 * HOUR // 10), folder),
 }
 
@@ -181,6 +187,7 @@ def main():
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--gssr-analyze", type=Path, metavar="FILE", help="CSCS's gssr-analyze.py, to run beside gssr")
+    parser.add_argument("--earlier", type=Path, metavar="PROGRAM", help="gssr 1.0.0, to run beside this one")
     parser.add_argument("--keep", type=Path, help="a folder in which the inputs (10 GB) stay for the next time")
     options = parser.parse_args()
     folder = (options.keep or Path(tempfile.mkdtemp())).resolve()

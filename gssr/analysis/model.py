@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ class GpuSummary:
     knows_processes: bool
     foreign_processes: list[ForeignProcess]
 
-    @property
+    @cached_property
     def label(self) -> str:
         return gpu_label(self.host, self.device)
 

@@ -34,8 +34,9 @@ class Pool(NamedTuple):
     workers: int
 
 
+Work = Callable[[Any], Any]
 #: Is given the work, its tasks, and the most samples that one GPU has. Gives None to work here.
-PoolFor = Callable[[Callable[[Any], Any], list[Any], int], AbstractContextManager[Pool | None]]
+PoolFor = Callable[[Work, list[Any], int], AbstractContextManager[Pool | None]]
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,8 @@ def find_repairs(tables: Mapping[str, Table], period_s: float) -> tuple[dict[str
     for times in samples.values():
         times.distrust_after(last_but_one + max(_ALONE_S, _ALONE_PERIODS * period_s))
     repairs = {name: dict.fromkeys(times.position[~times.sound].tolist(), DROPPED) for name, times in samples.items()}
-    last_sample = max((time for name in samples.keys() & {"gpu", "host"} for time in samples[name].latest(1)), default=0.0)
+    sampled = [samples[name] for name in ("gpu", "host") if name in samples]
+    last_sample = max((time for times in sampled for time in times.latest(1)), default=0.0)
     kinds = tables["events"][:]["kind"][events.position].tolist()
     if _CLOSED in kinds or (last_sample and not any(kind in kinds for kind in _ENDS_SAMPLING)):
         events.distrust_after(last_but_one + max(_CLOSING_S, _ALONE_PERIODS * period_s))

@@ -154,7 +154,8 @@ def rows_of(table: str, parts: Sequence[Columns]) -> Rows:
     columns = TABLES[table]
     blank_row = np.array([tuple(blank(c.dtype) for c in columns)], [(c.name, c.dtype) for c in columns])
     # As bytes, since NumPy would copy the row column by column.
-    rows = blank_row.view(np.uint8)[None].repeat(sum(len(part["time"]) for part in parts), 0).view(blank_row.dtype)[:, 0]
+    count = sum(len(part["time"]) for part in parts)
+    rows: Rows = np.tile(blank_row.view(np.uint8), count).view(blank_row.dtype)
     at = 0
     for part in parts:
         piece, at = rows[at : at + len(part["time"])], at + len(part["time"])

@@ -46,12 +46,13 @@ class Table:
         self.shape: Any = self._space.shape or () if self._space else ()
         if not layout or len(self.shape) != 1 or layout.get_external_count() or layout.get_layout() == h5d.VIRTUAL:
             raise ValueError(f"its {name} table has the wrong type")
-        is_usual = not self.shape[0] or self._id.get_type() == _usual_type(name)
+        declared = max(self.shape)
+        is_usual = not declared or self._id.get_type() == _usual_type(name)
         self._type = _usual_type(name) if is_usual else None
         self._dtype = dtype_of(name) if is_usual else self._id.dtype
         self._chunk_rows = layout.get_chunk()[0] if layout.get_layout() == h5d.CHUNKED else 0
         self._is_packed = layout.get_nfilters() > 0
-        rows = max(self.shape[0], self._chunk_rows)
+        rows = max(declared, self._chunk_rows)
         size = rows * self._dtype.itemsize
         if size > _UNSTORED_BYTES:
             room = os.path.getsize(file.filename) * (_MAX_COMPRESSION_RATIO if self._is_packed else 1)

@@ -31,7 +31,8 @@ class Series(NamedTuple):
     @property
     def bins(self) -> "np.ndarray[Any, np.dtype[np.float32]]":
         """Means on the run's grid."""
-        return np.asarray(self.all_bins[self.row])
+        bins: np.ndarray[Any, np.dtype[np.float32]] = self.all_bins[self.row]
+        return bins
 
 
 class Windows(NamedTuple):
@@ -67,10 +68,12 @@ def _means(parts: Floats) -> tuple[float, list[float]]:
 
 def overall_mean(series: Iterable[dict[str, Series]], name: str, steady: bool = False) -> float | None:
     """Over several GPUs or ranks, each weighted by the time for which it has a reading."""
-    present = (metrics[name] for metrics in series if name in metrics)
-    pairs = [(s.steady, s.steady_s) if steady else (s.mean, s.seconds) for s in present]
-    weight = sum(seconds for _, seconds in pairs)
-    return sum(mean * seconds for mean, seconds in pairs if seconds) / weight if weight else None
+    total = weight = 0.0
+    for its in filter(None, (metrics.get(name) for metrics in series)):
+        mean, seconds = (its.steady, its.steady_s) if steady else (its.mean, its.seconds)
+        if seconds:
+            total, weight = total + mean * seconds, weight + seconds
+    return total / weight if weight else None
 
 
 class Histogram:

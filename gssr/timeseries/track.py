@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-Floats = np.ndarray[Any, np.dtype[np.float64]]
+Floats = np.ndarray[Any, np.dtype[np.floating[Any]]]
 
 #: Intervals are stored as 32-bit floats, so neighbours meet only this closely.
 _EPSILON_S = 1e-3
@@ -28,7 +28,7 @@ class Track:
     def of(cls, end: Floats, length: Floats, values: Floats, span: tuple[float, float]) -> "Track":
         """Samples that each stand for the `length` before their `end`, cut to `span`."""
         start = end - length
-        start[1:] = np.where(start[1:] < end[:-1] + _EPSILON_S, end[:-1], start[1:])
+        np.copyto(start[1:], end[:-1], where=start[1:] < end[:-1] + _EPSILON_S)
         start, end = np.maximum(start, span[0]), np.minimum(end, span[1])
         kept = end > start
         return cls(start, end, values) if kept.all() else cls(start[kept], end[kept], values[kept])
@@ -77,10 +77,10 @@ class Track:
         if not len(self.end):
             return np.full(len(moments), -1)
         # Of the moments, the nearest to each row's start, and then the first that is not before it.
-        nearest = np.clip(np.rint((self.start - moments[0]) / step), 0, len(moments) - 1).astype(np.intp)
-        first = nearest + (moments[nearest] < self.start)
+        nearest = ((self.start - (moments[0] - step / 2)) * (1 / step)).clip(0, len(moments) - 1).astype(np.intp)
+        first = nearest + (moments.take(nearest) < self.start)
         row = np.bincount(first, minlength=len(moments) + 1)[:-1].cumsum() - 1
-        row[moments >= self.end[row]] = -1
+        row[moments >= self.end.take(row)] = -1
         return np.asarray(row)
 
     def binned(self, edges: Floats) -> Floats:
@@ -91,8 +91,10 @@ class Track:
         """The starts and ends of the unbroken stretches."""
         if not len(self.end):
             return self.start, self.end
-        breaks = self.start[1:] > self.end[:-1]
-        return np.append(self.start[0], self.start[1:][breaks]), np.append(self.end[:-1][breaks], self.end[-1])
+        is_edge = np.ones(len(self.end) + 1, bool)
+        is_edge[1:-1] = self.start[1:] > self.end[:-1]
+        edges = np.flatnonzero(is_edge)
+        return self.start[edges[:-1]], self.end[edges[1:] - 1]
 
 
 def means_in(edges: Floats, seconds: Floats, integrals: Floats) -> Floats:

@@ -173,9 +173,10 @@ def test_an_export_of_gssr_is_not_read_back(shell):
 
 
 @pytest.mark.long
-def test_run_files_are_analysed_without_pandas():
-    code = "import sys, gssr; gssr.analyze('tests/data/format_1'); sys.exit('pandas' in sys.modules)"
-    subprocess.run([sys.executable, "-W", "ignore", "-c", code], check=True)
+def test_run_files_and_gssr_records_files_are_analysed_without_pandas(tmp_path):
+    (tmp_path / "proc_0.csv").write_text(record())
+    code = "import sys, gssr; [gssr.analyze(path) for path in sys.argv[1:]]; sys.exit('pandas' in sys.modules)"
+    subprocess.run([sys.executable, "-W", "ignore", "-c", code, "tests/data/format_1", tmp_path], check=True)
 
 
 def test_an_import_cut_to_some_gpus_and_times_can_go_to_another_process(tmp_path):

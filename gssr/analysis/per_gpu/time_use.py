@@ -85,7 +85,7 @@ def find_time_use(states: States, timeline: Timeline, counters_broke: bool) -> t
         # Noise may lift a margin above the level, which then loses nothing.
         if shortfall.sum() > 0:
             lost[episode] = lost.get(episode, 0.0) + shortfall
-            running_s -= float(shortfall.sum())
+            running_s -= float(shortfall.sum(dtype=float))
     use = TimeUse(
         time,
         worked,
@@ -141,9 +141,8 @@ def _by_episode(shares: Floats, episodes: Codes, where: Mask, grid: Grid) -> dic
     """Seconds per bin, for the episodes that have any of those cells."""
     bins, codes = len(grid.edges) - 1, episodes[where].astype(np.intp)
     seconds = np.bincount(codes * bins + grid.bin_of_cell[where], shares[where], len(EPISODES) * bins) * grid.step_s
-    return {
-        EPISODES[code]: np.array(seconds[code * bins :][:bins], float) for code in np.flatnonzero(np.bincount(codes))
-    }
+    present = np.flatnonzero(np.bincount(codes))
+    return {EPISODES[code]: seconds[code * bins :][:bins].astype(np.float32) for code in present}
 
 
 def _correction(states: States, work: Floats, timeline: Timeline, counters_broke: bool) -> tuple[float, float]:
@@ -174,7 +173,7 @@ def _running(states: States, work: Floats, clean: Mask, timeline: Timeline, runn
     weight = clean * np.float32(running_s / (clean.sum() * grid.step_s))
 
     def seconds(shares: Floats | Mask) -> Floats:
-        return grid.per_bin(np.fmax(shares * weight, 0))
+        return grid.per_bin(np.fmax(shares * weight, 0)).astype(np.float32)
 
     calm_is_common = calm.sum() > max(thresholds.LEAST_CELLS, thresholds.RARE * clean.sum())
     dipped_s = seconds(dipped * (1 - busy / max(plateau, 1e-3)))
@@ -187,7 +186,7 @@ def _running(states: States, work: Floats, clean: Mask, timeline: Timeline, runn
         knows_busy=states.knows_busy,
         dips=len(true_spans(dipped)[0]),
         stalls=len(starts),
-        stalled_s=float(dipped_s.sum() + paused.sum() * grid.step_s),
+        stalled_s=float(dipped_s.sum(dtype=float) + paused.sum() * grid.step_s),
         longest_dips=[
             (float(starts[dip] * grid.step_s), float((stops - starts)[dip] * grid.step_s)) for dip in longest
         ],

@@ -77,7 +77,7 @@ class Timeline:
         untraced: Mask = cells & ~self.during("profiler")
         return untraced if untraced.any() else cells
 
-    @property
+    @cached_property
     def steady_spans(self) -> tuple[Floats, Floats]:
         """The starts and ends of those cells, in seconds."""
         starts, stops = true_spans(self.steady_cells)

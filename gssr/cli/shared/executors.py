@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ from gssr.cli.shared.progress_bar import progress_bar
 from gssr.errors import GssrError
 
 if TYPE_CHECKING:
-    from gssr.runs.executor import Pool, Runner
+    from gssr.runs.executor import Pool, Runner, Work
 
 #: Login nodes are shared.
 _DEFAULT_MOST_JOBS = 8
@@ -56,7 +56,7 @@ def _jobs(text: str) -> int:
 
 @contextlib.contextmanager
 def runner_for(jobs: int | None, scheduler: str | None) -> "Iterator[Runner]":
-    from gssr.runs.executor import Pool, Runner
+    from gssr.runs.executor import Runner
 
     sys.unraisablehook = _interrupt_again
     _keep_freed_memory()
@@ -67,12 +67,8 @@ def runner_for(jobs: int | None, scheduler: str | None) -> "Iterator[Runner]":
         if scheduler:
             from gssr.cli.shared.dask_cluster import cluster_executor
 
-            with cluster_executor(scheduler) as (cluster, workers):
-                yield Runner(
-                    lambda work, tasks, _: contextlib.nullcontext(
-                        Pool(lambda number: cluster.submit(work, tasks[number]), workers)
-                    )
-                )
+            with cluster_executor(scheduler) as cluster:
+                yield Runner(partial(_cluster_pool, *cluster))
         else:
             try:
                 yield Runner(partial(_forked_pool, jobs))
@@ -101,7 +97,14 @@ def _interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
 
 
 @contextlib.contextmanager
-def _forked_pool(jobs: int | None, work: Callable[[Any], Any], tasks: list[Any], samples: int) -> "Iterator[Pool | None]":
+def _cluster_pool(cluster: Executor, workers: int, work: "Work", tasks: list[Any], _: int) -> "Iterator[Pool]":
+    from gssr.runs.executor import Pool
+
+    yield Pool(lambda number: cluster.submit(work, tasks[number]), workers)
+
+
+@contextlib.contextmanager
+def _forked_pool(jobs: int | None, work: "Work", tasks: list[Any], samples: int) -> "Iterator[Pool | None]":
     """Each pass forks its own workers. They inherit the tasks, which can hold all samples of imported logs."""
     from gssr.runs.executor import Pool
 
@@ -109,7 +112,7 @@ def _forked_pool(jobs: int | None, work: Callable[[Any], Any], tasks: list[Any],
     jobs = min(len(tasks), jobs or min(cores, _DEFAULT_MOST_JOBS, _SAMPLES_AT_ONCE // max(samples, 1)))
     executor = _fork(jobs, lambda number: work(tasks[number])) if jobs > 1 else None
     try:
-        yield Pool(partial(executor.submit, _do_task), jobs) if executor else None
+        yield Pool(lambda number: executor.submit(_do_task, number), jobs) if executor else None
     finally:
         if executor:
             _end_workers()

@@ -133,9 +133,7 @@ class Table:
         cells = layout.after_stamp() if stamped and self.header.spaced else layout
         shared, batches = self.cells.read("\n".join(rows) + "\n", cells)
         timing = [shared.pop(target) for target in ("date", "time") if target in shared]
-        columns = [
-            batch[name] for batch in (shared, *batches.values()) for name in batch if not name.startswith(LEAST)
-        ]
+        columns = [batch[name] for batch in (shared, *batches.values()) for name in batch if not name.startswith(LEAST)]
         damaged = np.asarray(np.isinf(columns).any(axis=0))
         if timing or stamped:
             place["time"] = self.clock.read(timing or [np.array(stamps, object)], ~damaged, layout)

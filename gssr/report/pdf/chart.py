@@ -82,7 +82,7 @@ def _draw_line(axes: Axes, line: Line, colour: str) -> None:
     if line.sparse:
         shown &= ~np.isnan(line.values)
         middles = (edges[:-1] + edges[1:]) / 2
-        x = middles[shown]
+        x: Floats = middles[shown]
         y, *band = (row[shown] for row in line.rows)
     else:
         x, _ = stairs(edges, line.values)
