@@ -127,8 +127,9 @@ def time_chart(
 
 def _percentiles(rows: Floats) -> Floats:
     """The 10th, 50th and 90th of each column's readings. NumPy's function for data with gaps is far slower."""
-    ordered = np.sort(np.ascontiguousarray(rows.T)).T
-    last = np.maximum((~np.isnan(rows)).sum(axis=0) - 1, 0)
+    ordered = np.array(rows, order="F")
+    ordered.sort(axis=0)
+    last = np.maximum(np.count_nonzero(~np.isnan(rows), axis=0) - 1, 0)
     positions = np.outer([0.1, 0.5, 0.9], last)
     places = (edge(positions).astype(int) for edge in (np.floor, np.ceil))
     below, above = (np.take_along_axis(ordered, each, 0).astype(float) for each in places)

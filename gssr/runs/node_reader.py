@@ -89,7 +89,7 @@ class NodeReader:
             if "energy_j" in samples.columns:
                 samples.after_suspension = _after_suspension(samples, partial(self.host, view.rank))
             gpu.samples.append(samples)
-            codes = np.flatnonzero(np.bincount(rows["source"].view(np.uint8)))
+            codes = rows["source"].tobytes()
             gpu.sources |= {name for name, code in SOURCE_CODES.items() if code in codes}
         return gpu
 

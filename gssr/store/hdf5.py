@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 _METADATA_READ_ATTEMPTS = 10
 _HEAP_MARK = b"GCOL\x01"
 #: A heap and each object in it start with 8 bytes of identity and 8 of size.
 _HEAP_HEADER = struct.Struct("<H6xQ")
 _HEAP_SEARCH_BYTES = 32 << 10
+_TEXT = h5py.string_dtype()
+_TEXT_TYPE = h5py.h5t.py_create(_TEXT)
 
 
 def open_for_reading(path: Path) -> Any:
@@ -31,6 +34,16 @@ def open_for_reading(path: Path) -> Any:
     access.set_fclose_degree(h5py.h5f.CLOSE_STRONG)
     _limit_retries(access)
     return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY | h5py.h5f.ACC_SWMR_READ, access))
+
+
+def text_attribute(file: Any, name: str) -> str:
+    """`file.attrs` takes twice as long, to find out the type. Raises KeyError, OSError or ValueError."""
+    attribute, text = h5py.h5a.open(file.id, name.encode()), np.zeros((), _TEXT)
+    # h5py would write all of a list's texts into the room for one.
+    if attribute.shape != ():
+        raise ValueError(f"its {name} is impossible")
+    attribute.read(text, _TEXT_TYPE)
+    return str(text.item(), errors="surrogateescape")
 
 
 def _check_heaps(path: Path) -> None:

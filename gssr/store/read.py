@@ -16,7 +16,7 @@ from gssr.formatting import count
 from gssr.note import Note
 from gssr.store.chunks import version_of
 from gssr.store.damage import MAX_TIME_S, SAMPLE_TABLES, find_repairs
-from gssr.store.hdf5 import open_for_reading
+from gssr.store.hdf5 import open_for_reading, text_attribute
 from gssr.store.header import Header, from_attributes
 from gssr.store.runfile import GROWING_S, Device, Event, Origin, Rows, RunFile, TablesOnDisk
 from gssr.store.schema import FORMAT_NAME, FORMAT_VERSION, TABLES, WITH_THE_JOB, Kind, blank
@@ -119,17 +119,15 @@ def _explain(error: Exception) -> str:
 
 
 def _outline(path: Path, place: Path, file: Any) -> RunFile:
-    attributes = file.attrs
-    name = attributes.get("format")
+    name = file.attrs.get("format")
     if not (isinstance(name, str) and name == FORMAT_NAME):
         raise UnreadableFile(path, "an HDF5 file, but not a gssr recording")
-    version = int(attributes["format_version"])
+    version = int(file.attrs["format_version"])
     if version > FORMAT_VERSION:
         raise UnreadableFile(
             path, f"format version {version} is newer than this gssr reads ({FORMAT_VERSION}); upgrade gssr"
         )
-    stored = {key: attributes.get(key) for key in Header.__annotations__}
-    header = from_attributes({key: value for key, value in stored.items() if value is not None})
+    header = from_attributes(_attributes(file))
     # Opening a table fixes its length. In a growing file, what is pointed at must be opened after what points at it.
     tables = {name: Table(file, name) for name in (*_POINTING, "devices", "text")}
     repairs, last_sample = find_repairs(tables, header.period_s)
@@ -160,6 +158,14 @@ def _damage_notes(path: Path, repairs: dict[str, Repairs]) -> tuple[Note, ...]:
     if repairs["events"]:
         notes.append(f"Estimated the time of {count(len(repairs['events']), 'damaged event')} in {path.name}.")
     return tuple(Note("damaged_times", text) for text in notes)
+
+
+def _attributes(file: Any) -> dict[str, Any]:
+    found = {}
+    for key, kind in Header.__annotations__.items():
+        with contextlib.suppress(KeyError):
+            found[key] = file.attrs[key] if kind is float else text_attribute(file, key)
+    return found
 
 
 def _rows(table: Table, name: str) -> Rows:

@@ -12,6 +12,8 @@ from gssr.timeseries.track import Floats
 
 
 def _throttled(bits: int, device: Device, mask: Floats) -> Floats:
+    if not (mask > 0).any():
+        return mask.copy()
     is_set = np.fmax(mask, 0).astype(np.int32) & bits > 0
     return np.where(np.isnan(mask), mask, is_set)
 

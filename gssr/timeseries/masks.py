@@ -39,7 +39,7 @@ def best_prefix(gain: Floats) -> int:
 def mean_of(values: Floats) -> float:
     """Of those that are known; NaN if none is."""
     known = values[~np.isnan(values)]
-    return float(known.mean()) if len(known) else np.nan
+    return float(known.sum()) / len(known) if len(known) else np.nan
 
 
 def quantile_of(values: Floats, share: float) -> float:

@@ -85,7 +85,7 @@ class Histogram:
 
     def add(self, values: Floats, seconds: Floats, peak: float) -> None:
         self._widen(peak)
-        if values.min() == peak:
+        if values[0] == peak and values.min() == peak:
             values, seconds = values[:1], seconds.sum(keepdims=True)
         # The nudge keeps a round value, stored in 32 bits, out of the bin below it.
         counted = np.bincount((values * (_HISTOGRAM_BINS / self.top) + 1e-4).astype(np.intp), seconds, _HISTOGRAM_BINS)

@@ -61,13 +61,15 @@ class Track:
         # The rows at which some moment falls cut the track into stretches, which are summed once.
         is_first = np.zeros(len(lengths), bool)
         is_first[0] = is_first[row] = True
-        firsts = np.flatnonzero(is_first)
+        (firsts,) = is_first.nonzero()
         sums = np.zeros((1 + len(self.columns), len(firsts) + 1))
-        sums[0, 1:] = np.add.reduceat(lengths, firsts)
+        np.add.reduceat(lengths, firsts, out=sums[0, 1:])
         width = max(1, _CACHED_VALUES // len(lengths))
         for at in range(0, len(self.columns), width):
-            sums[1 + at : 1 + at + width, 1:] = np.add.reduceat(self.columns[at : at + width] * lengths, firsts, axis=1)
-        up_to: Floats = np.cumsum(sums, axis=1).take(firsts.searchsorted(row), axis=1)
+            products = self.columns[at : at + width].astype(float)
+            products *= lengths
+            np.add.reduceat(products, firsts, axis=1, out=sums[1 + at : 1 + at + width, 1:])
+        up_to: Floats = sums.cumsum(axis=1).take(firsts.searchsorted(row), axis=1)
         up_to[0] += reached
         up_to[1:] += self.columns.take(row, axis=1) * reached
         return up_to

@@ -85,6 +85,8 @@ SPOILED = {
     "absurd text": (editing(lambda f: f["text"].resize((2**40,))), "more than the file can hold"),
     "absurd ranks": (with_placement(size=10**12), "size is impossible"),
     "rank as text": (with_placement(rank="one"), "rank is impossible"),
+    "many labels": (editing(lambda f: f.attrs.update(label=["a"] * 500)), "label is impossible"),
+    "label as number": (editing(lambda f: f.attrs.update(label=3)), "damaged"),
     "no start": (editing(lambda f: f.attrs.update(start_unix_s=np.nan)), "impossible"),
     "no period": (editing(lambda f: f.attrs.update(period_s=0.0)), "impossible"),
 }

@@ -78,7 +78,7 @@ def find_time_use(states: States, timeline: Timeline, counters_broke: bool) -> t
     clean = running & (beside == RUNNING)
     level = mean_of(work[clean])
     lost = _by_episode(1 - work, episodes, measured & ~running, grid)
-    running_s = float(running.sum()) * grid.step_s
+    running_s = np.count_nonzero(running) * grid.step_s
     for episode, shortfall in (
         _by_episode(1 - work / level, beside, running & ~clean, grid).items() if level > 0 else ()
     ):
@@ -131,7 +131,7 @@ def _episodes_beside(episodes: Codes, running: Mask) -> Codes:
         wider = episodes.copy()
         np.copyto(wider[1:], episodes[:-1], where=wider[1:] == RUNNING)
         np.copyto(wider[:-1], episodes[1:], where=wider[:-1] == RUNNING)
-        if np.count_nonzero(running & (wider == RUNNING)) < thresholds.NOTABLE * running.sum():
+        if np.count_nonzero(running & (wider == RUNNING)) < thresholds.NOTABLE * np.count_nonzero(running):
             break
         episodes = wider
     return episodes
@@ -170,12 +170,13 @@ def _running(states: States, work: Floats, clean: Mask, timeline: Timeline, runn
     longest = np.argsort(starts - stops, kind="stable")[:_MOST_DIPS]
     longest = longest[(stops - starts)[longest] >= max(2, round(1 / grid.step_s))]
     # The clean cells stand for the margins too.
-    weight = clean * np.float32(running_s / (clean.sum() * grid.step_s))
+    clean_cells = np.count_nonzero(clean)
+    weight = clean * np.float32(running_s / (clean_cells * grid.step_s))
 
     def seconds(shares: Floats | Mask) -> Floats:
         return grid.per_bin(np.fmax(shares * weight, 0)).astype(np.float32)
 
-    calm_is_common = calm.sum() > max(thresholds.LEAST_CELLS, thresholds.RARE * clean.sum())
+    calm_is_common = np.count_nonzero(calm) > max(thresholds.LEAST_CELLS, thresholds.RARE * clean_cells)
     dipped_s = seconds(dipped * (1 - busy / max(plateau, 1e-3)))
     return Running(
         time=seconds(clean),
@@ -186,7 +187,7 @@ def _running(states: States, work: Floats, clean: Mask, timeline: Timeline, runn
         knows_busy=states.knows_busy,
         dips=len(true_spans(dipped)[0]),
         stalls=len(starts),
-        stalled_s=float(dipped_s.sum(dtype=float) + paused.sum() * grid.step_s),
+        stalled_s=float(dipped_s.sum(dtype=float) + np.count_nonzero(paused) * grid.step_s),
         longest_dips=[
             (float(starts[dip] * grid.step_s), float((stops - starts)[dip] * grid.step_s)) for dip in longest
         ],

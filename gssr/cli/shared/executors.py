@@ -31,7 +31,7 @@ _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 64 << 20
 #: The analysis makes millions of small objects that stay, and next to no cycles.
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 #: In a worker: does the task with a number.
 _task: Callable[[int], Any]
 
