@@ -87,6 +87,29 @@ def test_a_last_wait_is_a_hang_only_if_it_outlasts_the_others(tmp_path, last_s, 
     assert ("hang" in found(tmp_path)) == hangs
 
 
+@pytest.mark.parametrize(("worked_s", "unused"), [(0, False), (2, False), (60, True)])
+def test_the_gpu_that_the_others_wait_for_is_unused_only_beside_lasting_work(tmp_path, worked_s, unused):
+    """The job hangs. The first GPU took at most its first 2 seconds of work."""
+    for rank in range(4):
+        stop = 20 + (worked_s if rank else min(worked_s, 2))
+        gpu = {
+            "sm_active": lambda t, stop=stop, rank=rank: (t > 20) * np.where(t <= stop, 0.8, 0.05 * bool(rank)),
+            "gpu_util": lambda t, stop=stop, rank=rank: (t > 20) * np.where(t <= stop, 0.95, bool(rank)),
+            "tensor_active": lambda t, stop=stop: 0.4 * (t > 20) * (t <= stop),
+        }
+        write_rank(tmp_path, {rank: gpu}, 600, rank=rank, size=4, exit_code=143)
+    findings = found(tmp_path)
+    assert (next(iter(findings)), "unused_gpu" in findings) == ("hang", unused)
+
+
+def test_a_job_that_loads_its_model_and_never_works_is_told_its_line(tmp_path):
+    gpu = {"gpu_util": lambda t: 0.9 * (t > 20) * (t <= 22), "mem_used_bytes": lambda t: 30e9 * (t > 15)}
+    write_rank(tmp_path, {0: gpu}, 600, script=[span("stack", 22, 600, at(77))], exit_code=143)
+    (finding,) = found(tmp_path).values()
+    assert (finding.kind, finding.line.line) == ("unused_gpu", 77)
+    assert "what keeps the script at train.py:77" in finding.advice
+
+
 def test_regular_pauses_alone_are_no_checkpoints(tmp_path):
     write_rank(tmp_path, {0: idle_when(lambda t: t % 100 > 80)}, 560, header=UNKNOWN_JOB)
     (pauses,) = found(tmp_path).values()

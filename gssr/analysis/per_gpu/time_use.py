@@ -66,8 +66,8 @@ def find_time_use(states: States, timeline: Timeline, counters_broke: bool) -> t
     measured = ~np.isnan(work)
     time, worked = grid.per_bin(measured.astype(np.float32)), grid.per_bin(np.fmax(work, 0))
     nowhere = np.zeros(grid.cells, bool)
-    # The GPUs of a job that hangs before its first work are not at fault for being unused.
-    hung_at_once = timeline.hang and not timeline.steady
+    # A job that hangs after no more work than a blip cannot show which of its GPUs it would have used.
+    hung_at_once = timeline.hang and (timeline.stop - timeline.start) * grid.step_s < thresholds.BLIPS_S
     if states.unused and not hung_at_once:
         return TimeUse(time, worked, True, {"unused_gpu": time - worked}), nowhere
     if timeline.too_short or not measured.any():

@@ -9,6 +9,7 @@ from gssr import thresholds
 from gssr.analysis.activity import TRAFFIC
 from gssr.analysis.symptoms import BETWEEN_RUNS, HANG, PROFILER, STARTUP, TAIL, UNUSED
 from gssr.analysis.workload.frames import RENDEZVOUS, WAITING
+from gssr.analysis.workload.model import Stall
 from gssr.diagnosis import advice
 from gssr.diagnosis.collective_words import left_waiting, what_to_do
 from gssr.diagnosis.facts import Facts
@@ -50,6 +51,10 @@ def _unused(facts: Facts) -> Evidence:
         told.append(
             f"No rank could see {count(unseen, 'allocated GPU')} on {listing(list(summary.allocation.unseen))}."
         )
+    # In a job without work, all of the time comes before the first work.
+    stall = None if facts.used else main_stall(summary.stalls(STARTUP))
+    if stall:
+        told.append(f"The host spent the most of that time {place_of(stall)}.")
     lines = [
         Line(label, facts.basis, members) for label, members in (("unused", gpus), ("used", facts.used)) if members
     ]
@@ -59,18 +64,21 @@ def _unused(facts: Facts) -> Evidence:
         UNUSED,
         "measured",
         joined(*told),
-        _for_some_unused(facts) if facts.used else _for_all_unused(facts, holds_model),
+        _for_some_unused(facts) if facts.used else _for_all_unused(facts, holds_model, stall),
         (UNUSED,) if gpus else (),
         np.inf,
         gpus=gpus,
+        line=stall.site.frame if stall and stall.site else None,
         headline=headline if summary.allocation.gpus > 1 else "The GPU did no work",
         span=facts.whole,
         plots=EvidencePlots(panels, facts.whole, "The unused GPUs stay at zero throughout.") if gpus else None,
     )
 
 
-def _for_all_unused(facts: Facts, holds_model: bool) -> str:
+def _for_all_unused(facts: Facts, holds_model: bool, stall: Stall | None) -> str:
     check = advice.remedy("no_gpu_used", facts.job)
+    if holds_model and stall and stall.site:
+        return f"The model was loaded, so find out what keeps the script {place_of(stall)}."
     if holds_model:
         return f"If the job is a server, stop it while no requests come. {check}"
     stuck = "If the job printed nothing, its ranks may never have found each other."
