@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from gssr.errors import UnreadableFile
 from gssr.many.job_steps import JobSteps
 from gssr.pipeline import Result
 from gssr.report.marks import RunMarks, marks_of
+
+_MOST_FIRST_NOTES = 3
+
+
+class Notes(NamedTuple):
+    #: For the first page: those that change how far a number can be trusted.
+    first: list[str]
+    further: list[str]
 
 
 @dataclass(frozen=True)
@@ -39,8 +48,9 @@ class Subject:
         return marks_of(self.result)
 
     @cached_property
-    def notes(self) -> list[str]:
-        """The most important first."""
+    def notes(self) -> Notes:
         unread = [f"This file could not be read: {error}." for error in self.unreadable]
-        notes = sorted(self.result.diagnosis.notes, key=lambda note: note.minor)
-        return [*unread[:1], *(note.text for note in notes), *unread[1:]]
+        notes = self.result.diagnosis.notes
+        major = [*unread[:1], *(note.text for note in notes if not note.minor)]
+        minor = [note.text for note in notes if note.minor]
+        return Notes(major[:_MOST_FIRST_NOTES], [*major[_MOST_FIRST_NOTES:], *minor, *unread[1:]])

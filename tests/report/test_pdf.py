@@ -14,6 +14,7 @@ from gssr.report.document import Document, Heading, Line, Pairs, Section, Table,
 from gssr.report.pdf.axes import value_ticks
 from gssr.report.pdf.render import count_pages, render
 from tests.support.command import pdf_text, require
+from tests.support.foreign import query
 from tests.support.synthetic import write_rank
 
 _WORD = re.compile(r'<word xMin="([-\d.]+)" yMin="([-\d.]+)" xMax="([-\d.]+)" yMax="([-\d.]+)">(.*?)</word>')
@@ -96,6 +97,13 @@ def test_a_named_pdf_needs_no_flag_and_holds_all_runs(shell):
     assert [entry.title[:11] for entry in outline[::2]] == ["run1, job 1", "run2, job 2"]
     pages = pages_of(shell.folder / "all.pdf")
     assert all(("SIMULATED" in page) == ("run1" in page) != ("run2" in page) for page in pages)
+
+
+def test_minor_notes_stay_off_the_first_page(shell):
+    (shell.folder / "gpu.csv").write_text(query() + "2024/01/31 10:00:00.000, 0, 9x9 %, 5\n")
+    shell.gssr("analyze", "gpu.csv", "-o", "report.pdf")
+    first, *others = pages_of(shell.folder / "report.pdf")
+    assert ["left out" in first, "Columns used" in first, "Columns used" in " ".join(others)] == [True, False, True]
 
 
 def test_no_text_is_too_long_for_a_row():

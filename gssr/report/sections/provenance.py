@@ -7,7 +7,6 @@ from gssr.metrics import GPU_METRICS, HOST_METRICS, SATURATION_METRICS
 from gssr.report import labels
 from gssr.report.charts import METRICS
 from gssr.report.document import Block, Bullets, Heading, Pairs, Section
-from gssr.report.sections.summary import MOST_NOTES
 from gssr.report.subject import Limits, Subject
 from gssr.runs.events import RunEvent
 from gssr.runs.model import Run
@@ -24,7 +23,7 @@ def section(subject: Subject, limits: Limits) -> Section:
     not_checked = [(capitalised(questions), f"This needs {lack}.") for questions, lack in labels.not_checked(result)]
     blocks: list[Block] = [
         _facts(result.summary),
-        *_further_notes(subject.notes[MOST_NOTES:], limits.table_rows),
+        *_further_notes(subject.notes.further, limits.table_rows),
         Pairs(not_checked, "What could not be checked"),
         Pairs(_missing_metrics(result.summary), "Metrics that are missing on some or all GPUs and nodes"),
         Pairs(_events(result.run, limits.table_rows), "Events"),

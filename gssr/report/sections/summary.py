@@ -11,10 +11,8 @@ from gssr.report import labels, ledger
 from gssr.report.document import Block, Bullets, Heading, Heatmap, Pairs, Section, Text, Tiles, Verdict
 from gssr.report.marks import strip_of
 from gssr.report.sections import findings, heatmaps
-from gssr.report.subject import Limits, Subject
+from gssr.report.subject import Limits, Notes, Subject
 
-#: The others follow under "How it was recorded".
-MOST_NOTES = 3
 _DAY_S = 86400
 _HOST_MEANS = ("cpu_cores", "cpus_allowed", "busiest_thread", "rss_bytes", "read_bytes_s", "write_bytes_s")
 
@@ -104,10 +102,8 @@ def _host_means(summary: Summary) -> Pairs:
     return Pairs(rows, "Means per rank")
 
 
-def _first_notes(notes: list[str]) -> list[Block]:
-    if not notes:
+def _first_notes(notes: Notes) -> list[Block]:
+    if not notes.first:
         return []
-    shown = notes[:MOST_NOTES]
-    if len(notes) > MOST_NOTES:
-        shown.append(f"See “How it was recorded” for {count(len(notes) - MOST_NOTES, 'more note')}.")
-    return [Heading("Notes"), Bullets(shown)]
+    more = [f"See “How it was recorded” for {count(len(notes.further), 'more note')}."] if notes.further else []
+    return [Heading("Notes"), Bullets([*notes.first, *more])]
