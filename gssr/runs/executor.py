@@ -1,12 +1,9 @@
 """Running a pass over a run's nodes: in this process, on its cores, or on any executor."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from gssr.errors import UnreadableFile
 from gssr.progress import report_progress
@@ -28,20 +25,10 @@ class DamagedSamples(Exception):
         self.errors = errors
 
 
-class Pool(NamedTuple):
-    #: Starts the task with this number.
-    start: Callable[[int], Future[Any]]
-    workers: int
-
-
-Work = Callable[[Any], Any]
-#: Is given the work, its tasks, and the most samples that one GPU has. Gives None to work here.
-PoolFor = Callable[[Work, list[Any], int], AbstractContextManager[Pool | None]]
-
-
 @dataclass(frozen=True)
 class Runner:
-    pool_for: PoolFor = lambda *_: nullcontext()
+    #: Is given the work, its tasks, and the most samples that one GPU has. Gives the results in order.
+    spread: Callable[[Callable[[Any], Any], list[Any], int], Iterator[Any]] = lambda work, tasks, _: map(work, tasks)
 
     def each(self, what: str, work: Callable[[list[NodeFiles]], T], nodes: list[NodeFiles]) -> Iterator[T]:
         """In order. Raises DamagedSamples only at the end, so that few tries find all damaged files."""
@@ -57,10 +44,10 @@ class Runner:
 
     def map(self, what: str, work: Callable[[S], T], tasks: list[S], samples: int | None) -> Iterator[T]:
         """In order. Without `samples`, the tasks stay in this process."""
-        with self.pool_for(work, tasks, samples) if samples is not None and len(tasks) > 1 else nullcontext() as pool:
-            for done, result in enumerate(_ahead(pool, len(tasks)) if pool else map(work, tasks), 1):
-                report_progress(what, done, len(tasks))
-                yield result
+        results = self.spread(work, tasks, samples) if samples is not None and len(tasks) > 1 else map(work, tasks)
+        for done, result in enumerate(results, 1):
+            report_progress(what, done, len(tasks))
+            yield result
 
 
 def _tasks(nodes: list[NodeFiles]) -> list[list[NodeFiles]]:
@@ -81,14 +68,3 @@ def _guarded(work: Callable[[list[NodeFiles]], T], task: list[NodeFiles]) -> T |
         return work(task)
     except UnreadableFile as error:
         return DamagedSamples([error])
-
-
-def _ahead(pool: Pool, tasks: int) -> Iterator[Any]:
-    """Unlike `Executor.map`, it lets few results pile up."""
-    waiting: deque[Future[Any]] = deque()
-    for number in range(tasks):
-        waiting.append(pool.start(number))
-        if len(waiting) > 2 * pool.workers:
-            yield waiting.popleft().result()
-    while waiting:
-        yield waiting.popleft().result()

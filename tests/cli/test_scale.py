@@ -57,12 +57,13 @@ def test_a_file_that_fails_in_a_worker_is_named_and_the_rest_reported(shell):
     assert result["runs"][0]["missing_ranks"] == [9]
 
 
-def _is_reading(pid):
-    for fd in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(OSError):  # closed meanwhile
-            if os.readlink(fd).endswith(".h5"):
-                return True
-    return False
+def _at_work(process):
+    """A worker that has a recording open. Each pass has its own."""
+    for pid in descendants(process.pid):
+        with contextlib.suppress(OSError):  # closed or ended meanwhile
+            if any(os.readlink(fd).endswith(".h5") for fd in Path(f"/proc/{pid}/fd").iterdir()):
+                return pid
+    return None
 
 
 def _with_workers(shell, large, **options):
@@ -80,9 +81,8 @@ def test_an_interrupt_leaves_no_process_and_no_file(shell, large, number):
 
 
 def test_a_worker_that_is_killed_gets_a_message(shell, large):
-    process, workers = _with_workers(shell, large)
-    # One that dies before its first task only makes gssr do without workers.
-    os.kill(wait_for(lambda: next(filter(_is_reading, workers), None), "a task", 0.0005), signal.SIGKILL)
+    process, _ = _with_workers(shell, large)
+    os.kill(wait_for(lambda: _at_work(process), "a task", 0.0005), signal.SIGKILL)
     assert "--jobs 1" in shell.wait(process, 2).stderr
 
 

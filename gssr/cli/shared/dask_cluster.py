@@ -4,8 +4,9 @@ import contextlib
 import logging
 import sys
 import warnings
-from collections.abc import Iterator
-from concurrent.futures import CancelledError, Executor
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Executor, Future
 from typing import Any
 
 from gssr import __version__
@@ -44,6 +45,17 @@ def cluster_executor(address: str) -> Iterator[tuple[Executor, int]]:
         ) from None
     finally:
         client.close()
+
+
+def map_on_cluster(cluster: Executor, threads: int, work: Callable[[Any], Any], tasks: list[Any]) -> Iterator[Any]:
+    """Unlike `Executor.map`, it lets few results pile up."""
+    waiting: deque[Future[Any]] = deque()
+    for task in tasks:
+        waiting.append(cluster.submit(work, task))
+        if len(waiting) > 2 * threads:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
 
 
 def _check_versions(client: Any) -> None:
