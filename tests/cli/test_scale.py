@@ -57,12 +57,21 @@ def test_a_file_that_fails_in_a_worker_is_named_and_the_rest_reported(shell):
     assert result["runs"][0]["missing_ranks"] == [9]
 
 
-def _at_work(process):
-    """A worker that has a recording open. Each pass has its own."""
-    for pid in descendants(process.pid):
-        with contextlib.suppress(OSError):  # closed or ended meanwhile
-            if any(os.readlink(fd).endswith(".h5") for fd in Path(f"/proc/{pid}/fd").iterdir()):
+def _is_reading(pid):
+    with contextlib.suppress(OSError):  # closed or ended meanwhile
+        return any(os.readlink(fd).endswith(".h5") for fd in Path(f"/proc/{pid}/fd").iterdir())
+    return False
+
+
+def _stopped_at_work(process):
+    """Each pass has its own workers, and one that has done its last task would not be missed."""
+    for pid in filter(_is_reading, descendants(process.pid)):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGSTOP)
+            wait_for(lambda pid=pid: state(pid) in "TZ", "the worker's stop", 0.0005)
+            if _is_reading(pid):
                 return pid
+            os.kill(pid, signal.SIGCONT)
     return None
 
 
@@ -82,7 +91,7 @@ def test_an_interrupt_leaves_no_process_and_no_file(shell, large, number):
 
 def test_a_worker_that_is_killed_gets_a_message(shell, large):
     process, _ = _with_workers(shell, large)
-    os.kill(wait_for(lambda: _at_work(process), "a task", 0.0005), signal.SIGKILL)
+    os.kill(wait_for(lambda: _stopped_at_work(process), "a task", 0.0005), signal.SIGKILL)
     assert "--jobs 1" in shell.wait(process, 2).stderr
 
 
