@@ -52,14 +52,13 @@ class Runner:
 
 def _tasks(nodes: list[NodeFiles]) -> list[list[NodeFiles]]:
     tasks: list[list[NodeFiles]] = []
-    sizes = [node.longest * node.gpus for node in nodes]
-    samples = enough = max(_TASK_SAMPLES, sum(sizes) // _MOST_TASKS)
-    for node, size in zip(nodes, sizes, strict=True):
+    samples = enough = max(_TASK_SAMPLES, sum(node.samples for node in nodes) // _MOST_TASKS)
+    for node in nodes:
         if samples >= enough:
             tasks.append([])
             samples = 0
         tasks[-1].append(node)
-        samples += size
+        samples += node.samples
     return tasks
 
 

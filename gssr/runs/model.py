@@ -202,3 +202,8 @@ class NodeFiles:
     def longest(self) -> int:
         """About how many samples a GPU has, at most."""
         return max(int(min((file.end - file.start) / file.header.period_s, 1e9)) for file in self.rank_of)
+
+    @property
+    def samples(self) -> int:
+        """About how many its GPUs have together."""
+        return self.longest * self.gpus

@@ -18,3 +18,16 @@ def test_a_stride_cannot_keep_in_step_with_the_job(tmp_path, monkeypatch, stride
     seconds = result.summary.histograms["sm_active"].seconds
     assert seconds.sum() == pytest.approx(8 * 280 / stride)
     assert (seconds[[16, 72]] / seconds.sum()).tolist() == pytest.approx([0.25, 0.75])
+
+
+def test_a_lone_gpu_and_its_host_count_every_sample(tmp_path, monkeypatch):
+    """No other GPU could count the samples in between."""
+
+    def rhythm(time):
+        return 0.2 + 0.7 * (time % 2 > 0)
+
+    write_rank(tmp_path, {0: {"sm_active": rhythm}}, 280, host={"busiest_thread": rhythm})
+    monkeypatch.setattr(reduce, "_ENOUGH_FOR_A_HISTOGRAM", 559 // 4)
+    (result,) = analyze([tmp_path]).results
+    for name in ("sm_active", "busiest_thread"):
+        assert result.summary.histograms[name].seconds[[16, 72]].tolist() == pytest.approx([70, 210])

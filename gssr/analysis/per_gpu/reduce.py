@@ -32,7 +32,7 @@ _OF_RANK = [name for name, metric in HOST_METRICS.items() if not metric.node_wid
 _OF_NODE = [name for name, metric in HOST_METRICS.items() if metric.node_wide]
 #: Memory is freed as a process dies, so "just before" is the peak of this time.
 _LAST_S = 10.0
-#: From this many samples, a bar is right to a tenth of a point.
+#: A choice. A histogram is drawn with about 20 bars, and holds no figure.
 _ENOUGH_FOR_A_HISTOGRAM = 1_000_000
 
 
@@ -56,8 +56,12 @@ class Reduction:
 
 
 def histogram_stride(nodes: list[NodeFiles]) -> int:
-    """A very large run's histograms count one of every so many samples."""
-    return max(1, sum(node.longest * node.gpus for node in nodes) // _ENOUGH_FOR_A_HISTOGRAM)
+    """The GPUs of a very large run count one of every so many samples for their histograms.
+
+    They start at different samples, or the choice could keep in step with the job. That takes as many GPUs.
+    """
+    wanted = sum(node.samples for node in nodes) // _ENOUGH_FOR_A_HISTOGRAM
+    return max(1, min(wanted, sum(node.gpus for node in nodes)))
 
 
 def reduce_nodes(timeline: Timeline, stride: int, nodes: list[NodeFiles]) -> Reduction:
@@ -70,7 +74,7 @@ def reduce_nodes(timeline: Timeline, stride: int, nodes: list[NodeFiles]) -> Red
 class _NodeReducer:
     def __init__(self, node: NodeFiles, timeline: Timeline, stride: int, into: Reduction) -> None:
         self._node, self._timeline, self._stride, self._into = node, timeline, stride, into
-        #: The GPUs take turns at the stride, so that a rhythm of the job cannot keep in step with it.
+        #: For each GPU, the first sample that its histograms count.
         self._turns = itertools.count(min(node.rank_of.values()))
         self._reader = NodeReader(node)
         self._own = own_processes(self._reader.views.values()) if node.all_ranks_found else set()
@@ -97,14 +101,15 @@ class _NodeReducer:
         for name, hosts in by_node.items():
             self._into.node_series[name] = self._series(merge(hosts, _OF_NODE), running)
 
-    def _series(self, tracks: Iterable[tuple[list[str], Track]], running: Mask) -> dict[str, Series]:
+    def _series(
+        self, tracks: Iterable[tuple[list[str], Track]], running: Mask, stride: int = 1, turn: int = 0
+    ) -> dict[str, Series]:
         grid, tracks = self._timeline.grid, list(tracks)
         starts, stops = (cells.astype(float) for cells in true_spans(running))
         windows = Windows(grid.edges, self._timeline.steady_spans, (starts * grid.step_s, stops * grid.step_s))
         series = series_of(tracks, windows)
-        turn = next(self._turns)
         for names, track in tracks:
-            counted = slice(turn % min(self._stride, len(track.end)), None, self._stride)
+            counted = slice(turn % min(stride, len(track.end)), None, stride)
             seconds = np.ascontiguousarray(track.lengths[counted])
             for name, values in zip(names, track.columns[:, counted], strict=True):
                 if name not in DERIVED_METRICS:
@@ -140,7 +145,7 @@ class _NodeReducer:
             samples=gpu.device.samples_read or len(covered.end),
             recorded_s=covered.seconds,
             steady_s=float(covered.between(*steady)[0].sum()),
-            series=self._series(tracks, running),
+            series=self._series(tracks, running, self._stride, next(self._turns)),
             energy=energy,
             impossible=sum((samples.impossible for samples in gpu.samples), Counter()),
             false_zeros_s=gpu.false_zeros_s,

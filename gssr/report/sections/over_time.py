@@ -117,7 +117,7 @@ def _introduction(summary: Summary) -> str:
     return joined(
         when(several, "A line is the median of the GPUs, ranks or nodes, and its band holds the middle 80% of them."),
         f"Each step is the mean of {duration(charts.bin_length(summary))}, and a break means that there is no reading.",
-        "The histogram beside a plot is of the samples of the whole run.",
+        "The histogram beside a plot shows how often each reading came up in the whole run.",
     )
 
 
