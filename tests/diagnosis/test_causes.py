@@ -108,6 +108,7 @@ def test_a_job_that_loads_its_model_and_never_works_is_told_its_line(tmp_path):
     (finding,) = found(tmp_path).values()
     assert (finding.kind, finding.line.line) == ("unused_gpu", 77)
     assert "what keeps the script at train.py:77" in finding.advice
+    assert "If the job is a server" in finding.advice
 
 
 def test_regular_pauses_alone_are_no_checkpoints(tmp_path):

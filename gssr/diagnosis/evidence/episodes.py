@@ -54,7 +54,7 @@ def _unused(facts: Facts) -> Evidence:
     # In a job without work, all of the time comes before the first work.
     stall = None if facts.used else main_stall(summary.stalls(STARTUP))
     if stall:
-        told.append(f"The host spent the most of that time {place_of(stall)}.")
+        told.append(f"The host spent the most time {place_of(stall)}.")
     lines = [
         Line(label, facts.basis, members) for label, members in (("unused", gpus), ("used", facts.used)) if members
     ]
@@ -77,10 +77,9 @@ def _unused(facts: Facts) -> Evidence:
 
 def _for_all_unused(facts: Facts, holds_model: bool, stall: Stall | None) -> str:
     check = advice.remedy("no_gpu_used", facts.job)
-    if holds_model and stall and stall.site:
-        return f"The model was loaded, so find out what keeps the script {place_of(stall)}."
     if holds_model:
-        return f"If the job is a server, stop it while no requests come. {check}"
+        look = f"Find out what keeps the script {place_of(stall)}." if stall and stall.site else ""
+        return joined(look, "If the job is a server, stop it while no requests come.", check)
     stuck = "If the job printed nothing, its ranks may never have found each other."
     return joined(check, stuck if facts.summary.run.ranks_expected > 1 else "", "If it needs no GPU, use CPU nodes.")
 
