@@ -1,6 +1,6 @@
 """Reading a closed run file again, from the addresses that HDF5 gave for its chunks.
 
-The analysis reads each file three times, and HDF5 takes five times as long as the bytes do to find them anew.
+The analysis reads each file three times, and HDF5 takes longer to find the bytes anew than it takes to read them.
 """
 
 import os

@@ -153,8 +153,8 @@ def rows_of(table: str, parts: Sequence[Columns]) -> Rows:
     """The parts one after the other, with blanks in the columns that they lack."""
     columns = TABLES[table]
     blank_row = np.array([tuple(blank(c.dtype) for c in columns)], [(c.name, c.dtype) for c in columns])
-    # As bytes, since NumPy would copy the row column by column.
     count = sum(len(part["time"]) for part in parts)
+    # As bytes, since NumPy would copy the row column by column.
     rows: Rows = np.tile(blank_row.view(np.uint8), count).view(blank_row.dtype)
     at = 0
     for part in parts:

@@ -29,6 +29,12 @@ def test_the_numbers_are_those_that_numpy_reads(seed):
     assert [plain.column(at, some).tolist() for at in range(len(decimals))] == expected[:, some].tolist()
 
 
+@pytest.mark.parametrize("row", ["1,", "1,2,3", "1\n2", "1,-2", "1,2.5", "1,2e3", "1, 2", "1,.", "1," + "9" * 16, ""])
+def test_any_other_row_is_left_to_the_careful_way(row):
+    with pytest.raises(NotPlain):
+        PlainRows(f"10,200\n{row}\n30,400\n", 2).column(1)
+
+
 @pytest.mark.parametrize("usual", ["200", "2.25", "123456789.25"])
 @pytest.mark.parametrize(
     "cell", ["", "2,3", "1\n2", "-2", "2.5", "2e3", " 2", ".", "2.", ".25", "1.2.25", "2/25", "9" * 16]

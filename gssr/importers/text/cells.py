@@ -75,6 +75,7 @@ class Cells:
     def plain(self, numbers: Array, field: Field) -> Array:
         """As `read` gives a column, from cells that were plain numbers. Times are taken as seconds."""
         if field.target in NAMING:
+            # `text_numbers` would import pandas.
             distinct, codes = np.unique(numbers.astype(int), return_inverse=True)
             return np.array([self.texts.setdefault(str(each), len(self.texts)) for each in distinct], float)[codes]
         return numbers if field.target in TIMING else self._numbers(numbers, field.unit)

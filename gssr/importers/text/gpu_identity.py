@@ -57,12 +57,13 @@ class Roster:
 
     def numbers(self, batch: Batch, texts: list[str]) -> Array:
         """Each row's position in `gpus`, or -1 if nothing in it names a GPU."""
-        numbers, alike = np.zeros(size(batch), np.int64), [np.arange(size(batch))]
+        alike, group_of = [np.arange(size(batch))], np.zeros(size(batch), np.int64)
         for name in batch.keys() & {"host", "entity", *IDENTIFIERS}:
-            keys = numbers * (len(texts) + 1) + np.fmax(batch[name], -1).astype(np.int64)
+            keys = group_of * (len(texts) + 1) + np.fmax(batch[name], -1).astype(np.int64)
             alike = [rows for _, rows in groups(keys)]
-            for number, rows in enumerate(alike):
-                numbers[rows] = number
+            for group, rows in enumerate(alike):
+                group_of[rows] = group
+        numbers = np.empty(size(batch), np.int64)
         for rows in sorted(alike, key=lambda rows: rows[0]):
             first = {name: batch[name][rows[0]] for name in NAMING if name in batch}
             numbers[rows] = self._number({name: texts[int(code)] for name, code in first.items() if code >= 0})
