@@ -20,8 +20,8 @@ from gssr.report import palette
 from gssr.report.pdf import style
 from gssr.timeseries.masks import true_spans
 
-#: Some viewers blur an image as they enlarge it, so a heatmap's cells are repeated up to this many.
-_MOST_PIXELS = 400
+#: Some viewers blur an image as they enlarge it, so a heatmap's cells are repeated up to this density.
+_PIXELS_PER_POINT = 2
 _DASHES = "[2.2 1] 0 d"
 
 
@@ -72,8 +72,8 @@ class Pen:
 
     def image(self, pixels: NDArray[np.uint8], box: Box) -> None:
         """Rows of red, green and blue, from the top down."""
-        for axis in (0, 1):
-            pixels = pixels.repeat(max(1, _MOST_PIXELS // pixels.shape[axis]), axis)
+        for axis, points in enumerate((box.height, box.width)):
+            pixels = pixels.repeat(max(1, int(points * _PIXELS_PER_POINT / pixels.shape[axis])), axis)
         self._canvas.drawImage(ImageReader(Image.fromarray(pixels)), *box)
 
     def words(
