@@ -14,7 +14,7 @@ from gssr.importers.options import ImportOptions, UnreadableImport
 from gssr.importers.refusals import check_columns, refusal
 from gssr.importers.text import screens
 from gssr.importers.text.gpu_identity import MOST_GPUS
-from gssr.importers.text.headers import find_header, named_header
+from gssr.importers.text.headers import Header, find_header, named_header
 from gssr.importers.text.layout import RECORD
 from gssr.importers.text.log import Log
 from gssr.importers.text.recordings import recordings_of
@@ -70,22 +70,23 @@ def read(path: Path, options: ImportOptions) -> list[RunFile]:
         return []
     header = find_header([source.head])
     if header and header.layout.format == RECORD:
-        return _read_log(source, options)  # no job writes into gssr-record's files
+        return _read_log(source, header, options)  # no job writes into gssr-record's files
     has_gpus = bool(options.columns) or is_a_log(path, ROWS_OF_A_LOOP)
     output = job_log.read(source, options, _GLANCE_BYTES if has_gpus else _SEARCH_BYTES, takes_bars=not has_gpus)
     found = [output] if output else []
     if output and not has_gpus:
         return found
     try:
-        return found + (_read_labelled(source, options) if _is_labelled(source.head) else _read_log(source, options))
+        logs = _read_labelled(source, options) if _is_labelled(source.head) else _read_log(source, header, options)
+        return found + logs
     except UnreadableImport:
         if not found:
             raise
         return found
 
 
-def _read_log(source: TextFile, options: ImportOptions, node: str = "") -> list[RunFile]:
-    header = find_header([source.head])
+def _read_log(source: TextFile, header: Header | None, options: ImportOptions, node: str = "") -> list[RunFile]:
+    """`header` is the one in the file's first lines."""
     named = named_header(options.columns, source.head, header)
     if named and (named.fitting_rows(source.head) or not (header or screens.format_of(source.head))):
         check_columns(source, named, options.columns)
@@ -122,8 +123,9 @@ def _read_labelled(source: TextFile, options: ImportOptions) -> list[RunFile]:
                     copy.writelines(its_lines)
         options = replace(options, most_rows=options.most_rows // len(copies))
         for label, stored in copies.items():
+            log, node = TextFile(source.path, stored), f"task{label}" if label.isdigit() else label
             try:
-                files += _read_log(TextFile(source.path, stored), options, f"task{label}" if label.isdigit() else label)
+                files += _read_log(log, find_header([log.head]), options, node)
             except UnreadableImport as error:
                 failures[label] = error
     if not files:
