@@ -35,14 +35,6 @@ class JobSteps:
         """What a reader must know of the total."""
         return [*sharing_notes(self.totals), *limits_of(self._records)]
 
-    @property
-    def is_upper_bound(self) -> bool:
-        return self.totals.is_upper_bound
-
-    @property
-    def ledger(self) -> dict[str, float]:
-        return self.totals.ledger
-
 
 def jobs_with_steps(results: Sequence[Result]) -> list[JobSteps]:
     """Those that have more than one."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from gssr.diagnosis.kinds import LEDGER_LABELS, LOSSES
 from gssr.diagnosis.model import UNEXPLAINED, WORKING
+from gssr.many.totals import Totals
 from gssr.pipeline import Result
 from gssr.report import palette
 from gssr.report.document import LedgerBar, Part
@@ -18,25 +19,22 @@ def colour_of(kind: str) -> str:
     return {WORKING: palette.BLUE, UNEXPLAINED: palette.RULE}[kind]
 
 
-def ledger_parts(
-    shares: Mapping[str, float], upper_bound: bool, confidence: Mapping[str, str] | None = None
-) -> dict[str, Part]:
+def ledger_parts(shares: Mapping[str, float], upper_bound: bool, confidence: Mapping[str, str]) -> dict[str, Part]:
     """By kind: working, then the losses from the largest down, then the unexplained time."""
     parts = {}
     for kind in sorted(shares, key=lambda kind: (kind != WORKING, kind == UNEXPLAINED, -shares[kind])):
         name = LEDGER_LABELS[kind]
         if kind == WORKING and upper_bound:
             name = f"{name} (at most)"
-        if confidence and confidence.get(kind) == "likely":
+        if confidence.get(kind) == "likely":
             name = f"probably {name}"
         if shares[kind] >= _LEAST_SHOWN or kind == WORKING:
             parts[kind] = Part(name, shares[kind], colour_of(kind))
     return parts
 
 
-def ledger_bar(shares: Mapping[str, float], upper_bound: bool) -> LedgerBar:
-    """For the total of several runs."""
-    return LedgerBar(list(ledger_parts(shares, upper_bound).values()))
+def total_bar(totals: Totals) -> LedgerBar:
+    return LedgerBar(list(ledger_parts(totals.ledger, totals.is_upper_bound, totals.confidence).values()))
 
 
 def parts_of(result: Result) -> dict[str, Part]:

@@ -172,7 +172,7 @@ def _overview(steps: JobSteps) -> str:
     total = f"{cells.gpu_hours(steps.totals)} GPU-hours"
     if steps.totals.energy_j:
         total += f", {cells.gpu_energy(steps.totals)}"
-    rows += [("Total", total), ("Ledger", ledger_text(ledger.ledger_bar(steps.ledger, steps.is_upper_bound)))]
+    rows += [("Total", total), ("Ledger", ledger_text(ledger.total_bar(steps.totals)))]
     if steps.restarts:
         rows.append(("Restarts", " ".join(restart_sentences(steps.restarts))))
     return block(f"Job {steps.job}: overview of {len(steps.results)} steps", steps.results[0].summary.simulated, rows)

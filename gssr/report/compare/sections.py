@@ -223,8 +223,9 @@ def ledger_rows(comparison: Comparison) -> dict[str, list[str]]:
     is_upper_bound = any(score and score.is_upper_bound for score in scores)
     same_basis = len({score.basis if score else None for score in scores}) == 1
     largest = {kind: max(ledger.get(kind, 0.0) for ledger in ledgers) for kind in LEDGER_LABELS}
+    likely = {kind: how for result in results for kind, how in result.diagnosis.confidence.items() if how == "likely"}
     rows = {"": ["Ledger", "Baseline", "Candidate", "Change"]}
-    for kind, (name, *_) in ledger_parts(largest, is_upper_bound).items():
+    for kind, (name, *_) in ledger_parts(largest, is_upper_bound, likely).items():
         shares = [ledger.get(kind, 0.0) if ledger else None for ledger in ledgers]
         change = f"{_signed(ledgers[1].get(kind, 0.0) - ledgers[0].get(kind, 0.0))} points"
         rows[kind] = [name, *(quantity(share, "fraction") for share in shares), change if same_basis else NO_VALUE]

@@ -5,8 +5,6 @@ from gssr.formatting import NO_VALUE, energy, percent, shorten, three_digits
 from gssr.many.record import RunRecord
 from gssr.many.restarts import RestartedJob
 from gssr.many.totals import Totals
-from gssr.report.document import LedgerBar
-from gssr.report.ledger import ledger_parts
 
 
 def worked(totals: Totals) -> str:
@@ -41,10 +39,6 @@ def main_cause(totals: Totals) -> str:
 
 def cause_name(totals: Totals, kind: str) -> str:
     return f"probably {LEDGER_LABELS[kind]}" if kind in totals.confidence else LEDGER_LABELS[kind]
-
-
-def bar(totals: Totals) -> LedgerBar:
-    return LedgerBar(list(ledger_parts(totals.ledger, totals.is_upper_bound, totals.confidence).values()))
 
 
 def job_name(record: RunRecord) -> str:

@@ -10,6 +10,7 @@ from gssr.formatting import capitalised, count, duration, energy, listing, perce
 from gssr.many.comparable import TIME
 from gssr.many.scaling import GOOD_EFFICIENCY, Estimate, Point, Scaling
 from gssr.report.document import Block, Bullets, Document, Points, Row, Section, Table, Text, Verdict, XYChart
+from gssr.report.ledger import total_bar
 from gssr.report.many import cells
 from gssr.thresholds import LEAST_LOSS
 
@@ -133,7 +134,7 @@ def _ledgers(scaling: Scaling) -> list[Block]:
             f"{point.gpus:,}",
             cells.worked(point.totals),
             _causes(point),
-            cells.bar(point.totals),
+            total_bar(point.totals),
         ]
         for point in scaling.points
     ]

@@ -11,6 +11,7 @@ from gssr.many.nodes import SuspectNode
 from gssr.many.overview import MONTH, TAG_PREFIX, JobTotal, Overview
 from gssr.many.totals import Totals
 from gssr.report.document import Block, Bullets, Document, Pairs, Row, Section, Table, Text, Tiles, Verdict
+from gssr.report.ledger import total_bar
 from gssr.report.many import cells
 from gssr.report.many.restarts import restart_sentences
 from gssr.report.terminal_block import screen_size, to_text
@@ -55,7 +56,7 @@ def summary_document(overview: Overview, limits: Limits = _REPORT) -> Document:
     total = overview.total
     top: list[Block] = [_verdict(total)]
     if total.ledger:
-        top.append(cells.bar(total))
+        top.append(total_bar(total))
     top += [_tiles(overview), _groups(overview, limits.groups)]
     sections = [
         Section("Totals", top),
@@ -149,7 +150,7 @@ def _row(name: str, totals: Totals) -> Row:
         cells.worked(totals),
         cells.gpu_energy(totals),
         cells.main_cause(totals),
-        cells.bar(totals),
+        total_bar(totals),
     ]
 
 

@@ -18,7 +18,7 @@ def section(subject: Subject, limits: Limits) -> Section:
     largest = sorted(steps.results, key=lambda result: (result is not own, -result.summary.gpu_hours))
     listed = sorted(largest[: limits.table_rows], key=lambda result: result.run.start)
     rows = [_row(result, bold=result is own) for result in listed]
-    total = ledger.ledger_bar(steps.ledger, steps.is_upper_bound)
+    total = ledger.total_bar(steps.totals)
     rows.append([f"all {len(steps.results):,}", "", "", "", gpu_hours(steps.totals), total])
     caption = "The step of this report is in bold. The time between the steps was not recorded."
     if len(listed) < len(steps.results):
