@@ -131,6 +131,8 @@ def _with_gain(finding: Finding, share: float, thin_s: float, facts: Facts) -> F
     summary, saves = facts.summary, LOSSES[finding.kind].saves
     if finding.kind == "idle_tail" and summary.run.origin.format:
         return finding  # the logger may have outlived the job
+    if not facts.used:
+        return finding  # the fix may be to use the GPUs, or to give them up
     # A server runs for as long as it is asked to.
     if saves == "gpus" or (facts.job.kind == "inference" and finding.confidence == "open"):
         return replace(finding, gpus_saved=3600 * (finding.lost_gpu_hours or 0.0) / facts.whole[1])

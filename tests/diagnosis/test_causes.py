@@ -6,9 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gssr.compare import compare
 from gssr.diagnosis import diagnose, kinds
 from gssr.diagnosis.model import Evidence
+from gssr.many.job_steps import jobs_with_steps
 from gssr.pipeline import analyze
+from gssr.report.compare.sections import ledger_rows
+from gssr.report.ledger import total_bar
 from gssr.runs.request import Request
 from gssr.simulate.job import Recorder
 from gssr.simulate.scenarios import SCENARIOS, scenario
@@ -109,6 +113,20 @@ def test_a_job_that_loads_its_model_and_never_works_is_told_its_line(tmp_path):
     assert (finding.kind, finding.line.line) == ("unused_gpu", 77)
     assert "what keeps the script at train.py:77" in finding.advice
     assert "If the job is a server" in finding.advice
+    assert (finding.title, finding.gain) == ("The GPU did next to no work", "")
+
+
+def test_a_cause_that_is_only_likely_stays_so_in_a_total_and_a_comparison(tmp_path):
+    def saving(times):
+        return times % 50 > 30
+
+    for step in range(2):
+        gpus = {0: levels(saving, SAVES, WORKS), 1: levels(saving, SPINS, WORKS)}
+        write_rank(tmp_path, gpus, 280, start=300 * step, step=str(step))
+    results = analyze([tmp_path]).results
+    (steps,) = jobs_with_steps(results)
+    assert "probably checkpoints" in [part.name for part in total_bar(steps.totals).parts]
+    assert ledger_rows(compare(*results))["checkpoint_stall"][0] == "probably checkpoints"
 
 
 def test_regular_pauses_alone_are_no_checkpoints(tmp_path):

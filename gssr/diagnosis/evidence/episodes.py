@@ -59,7 +59,9 @@ def _unused(facts: Facts) -> Evidence:
         Line(label, facts.basis, members) for label, members in (("unused", gpus), ("used", facts.used)) if members
     ]
     panels = [lines, [line._replace(metric="mem_used_bytes") for line in lines]]
-    headline = f"{len(gpus) + unseen:,} of {count(summary.allocation.gpus, 'GPU')} did no work"
+    who = f"{len(gpus) + unseen:,} of {count(summary.allocation.gpus, 'GPU')}"
+    has_blips = any(each[facts.basis].peak > thresholds.BLIP for each in series if facts.basis in each)
+    reading = f"The unused GPUs stay at zero{', but for a few seconds' if has_blips else ' throughout'}."
     return Evidence(
         UNUSED,
         "measured",
@@ -69,9 +71,9 @@ def _unused(facts: Facts) -> Evidence:
         np.inf,
         gpus=gpus,
         line=stall.site.frame if stall and stall.site else None,
-        headline=headline if summary.allocation.gpus > 1 else "The GPU did no work",
+        headline=f"{who if summary.allocation.gpus > 1 else 'The GPU'} did {'next to no' if has_blips else 'no'} work",
         span=facts.whole,
-        plots=EvidencePlots(panels, facts.whole, "The unused GPUs stay at zero throughout.") if gpus else None,
+        plots=EvidencePlots(panels, facts.whole, reading) if gpus else None,
     )
 
 
