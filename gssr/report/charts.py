@@ -148,13 +148,9 @@ def _histogram(histogram: stats.Histogram, factor: float, top: float) -> Histogr
 
 
 def gpu_rows(summary: Summary, metric: str) -> GpuRows:
-    allocation = summary.allocation
-    labels = [gpu.label for gpu in summary.gpus]
-    idle_from = [allocation.idle_from.get(gpu.device.uuid, math.inf) for gpu in summary.gpus]
-    for node, number in allocation.unseen.items():
-        for _ in range(min(number, _MOST_UNSEEN_ON_NODE)):
-            labels.append(f"{node}: unseen")
-            idle_from.append(0.0)
+    labels = _row_labels(summary)
+    idle_from = [summary.allocation.idle_from.get(gpu.device.uuid, math.inf) for gpu in summary.gpus]
+    idle_from += [0.0] * (len(labels) - len(summary.gpus))
     values = np.full((len(labels), len(summary.edges) - 1), np.nan)
     means = np.full(len(labels), np.nan)
     for row, gpu in enumerate(summary.gpus):
@@ -162,6 +158,23 @@ def gpu_rows(summary: Summary, metric: str) -> GpuRows:
             values[row], means[row] = gpu.series[metric].bins, gpu.series[metric].mean
     idle = np.isnan(values) & (summary.edges[1:] > np.array(idle_from)[:, None])
     return GpuRows(labels, values, means, idle)
+
+
+def _row_labels(summary: Summary) -> list[str]:
+    labels = [gpu.label for gpu in summary.gpus]
+    for node, number in summary.allocation.unseen.items():
+        labels += [f"{node}: unseen"] * min(number, _MOST_UNSEEN_ON_NODE)
+    return labels
+
+
+def heatmap_layout(summary: Summary, most_rows: int) -> str:
+    """How to read a report's heatmaps, for the first one's caption."""
+    gpus_per_row = math.ceil(len(_row_labels(summary)) / most_rows)
+    row = "one GPU" if gpus_per_row == 1 else f"the least typical of {gpus_per_row} GPUs"
+    return (
+        f"Each row of a heatmap is {row}, and a brighter cell is a higher value. "
+        "The line above it is the mean of all GPUs, and the bars beside it are each row's mean."
+    )
 
 
 def heatmap(
@@ -182,8 +195,6 @@ def heatmap(
         caption.append("In peach cells, the GPU was allocated but no rank could use it.")
     if stalls:
         caption.append("A red dot marks a stall that is too short to change its cell's colour.")
-    if gpus_per_row > 1:
-        caption.append(f"Each row stands for {gpus_per_row} GPUs, and shows the least typical of them.")
     return Heatmap(
         title=METRICS[metric].title,
         unit=label,

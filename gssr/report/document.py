@@ -6,7 +6,7 @@ Values are in the unit that their plot names, times are in seconds, and NaN is a
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -345,6 +345,15 @@ class Document:
     @property
     def shown_sections(self) -> list[Section]:
         return [section for section in self.sections if section.blocks]
+
+
+def text_in(part: object) -> str:
+    """All the words of a section, a block or a list of them."""
+    if is_dataclass(part):
+        part = list(vars(part).values())
+    if isinstance(part, list | tuple):
+        return " ".join(filter(None, map(text_in, part)))
+    return part if isinstance(part, str) else ""
 
 
 def _with_unit(title: str, unit: str) -> str:

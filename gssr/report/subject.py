@@ -1,7 +1,7 @@
 """What the sections of a run's report are made from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -51,6 +51,9 @@ class Subject:
     def notes(self) -> Notes:
         unread = [f"This file could not be read: {error}." for error in self.unreadable]
         notes = self.result.diagnosis.notes
+        if self.result.diagnosis.post_mortem:
+            # The first page tells how the job ended anyway.
+            notes = [replace(note, minor=True) if note.kind == "exit_status" else note for note in notes]
         major = [*unread[:1], *(note.text for note in notes if not note.minor)]
         minor = [note.text for note in notes if note.minor]
         return Notes(major[:_MOST_FIRST_NOTES], [*major[_MOST_FIRST_NOTES:], *minor, *unread[1:]])

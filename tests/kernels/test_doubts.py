@@ -5,6 +5,7 @@ import random
 import pytest
 
 from gssr.diagnosis.traces import find_in_traces
+from gssr.report.kernels.document import kernels_document
 from tests.kernels.traces import ALL_REDUCE, GEMM, LOADER, TorchTrace, split_us, summarise, training_ranks
 
 
@@ -26,6 +27,17 @@ def starved(steps=50):
 
 def kernels_of(trace):
     return [event for event in trace.events if event["cat"] == "kernel"]
+
+
+def test_doubt_is_defined_only_in_a_report_that_has_some(tmp_path):
+    def terms(trace):
+        document = kernels_document(summarise(trace.save(tmp_path / "trace.json")))
+        return {term for term, _ in document.sections[-1].blocks[-1].rows}
+
+    lacking = starved()
+    for kernel in kernels_of(lacking)[2::5]:
+        lacking.events.remove(kernel)
+    assert terms(lacking) - terms(starved()) == {"In doubt"}
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,14 +1,15 @@
 """What the sections of a run's report say."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from gssr.pipeline import analyze
 from gssr.report import charts
-from gssr.report.document import Advice, Cell, Heatmap, Marks, Text, Tiles, TimeChart
-from gssr.report.sections import run_document
+from gssr.report.document import Advice, Cell, Heatmap, Marks, Text, Tiles, TimeChart, text_in
+from gssr.report.sections import WEB_LIMITS, run_document
 from gssr.report.subject import Subject
 from tests.support.scripts import add_rows, phase
 from tests.support.synthetic import write_rank
@@ -142,6 +143,23 @@ def test_only_the_terms_in_use_are_defined(tmp_path):
 
     with_occupancy = terms("with", {"sm_active": 0.9, "sm_occupancy": after(50, 0.2, 0.4)})
     assert with_occupancy - terms("without", {"sm_active": 0.9}) == {"Warp"}
+
+
+@pytest.mark.parametrize("score", [{"sm_active": 0.9}, {}], ids=["with a score", "without"])
+@pytest.mark.parametrize(("most_rows", "row"), [(4, "one GPU"), (2, "the least typical of 2 GPUs")])
+def test_what_a_heatmap_s_row_is_is_said_once(tmp_path, score, most_rows, row):
+    write_rank(tmp_path, {gpu: {"power_w": 100 * gpu + 100, "mem_used_bytes": 9e9, **score} for gpu in range(4)}, 100)
+    (result,) = analyze([tmp_path]).results
+    limits = replace(WEB_LIMITS, heatmap_rows=most_rows, flat_plots=True)
+    assert re.findall("Each row[^,]*", text_in(run_document(Subject(result), limits))) == [
+        f"Each row of a heatmap is {row}"
+    ]
+
+
+def test_the_first_page_gives_the_exit_status_and_the_bound_once(tmp_path):
+    write_rank(tmp_path, {0: {"gpu_util": 0.9}}, seconds=100, exit_code=143)
+    page = text_in(sections_of(tmp_path)["Summary"])
+    assert (page.count("exit status 143"), page.count("upper bound"), page.count("No SM counters")) == (1, 1, 1)
 
 
 def test_a_band_is_that_of_numpy_s_percentiles_also_with_gaps():

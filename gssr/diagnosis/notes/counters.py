@@ -52,8 +52,9 @@ def _without_counters(summary: Summary, broken: bool) -> str:
     lack = "No SM counters were recorded"
     if broken or summary.mean("sm_active") is not None:
         lack = "SM counters cover too little of the run"
-    effect = "so the score is only an upper bound" if summary.score else "and no utilisation, so there is no score"
-    return " ".join([f"{lack}, {effect}.", *map(sentence, reasons[:3])])
+    if not summary.score:
+        lack += ", and no utilisation, so there is no score"
+    return " ".join([f"{lack}.", *map(sentence, reasons[:3])])
 
 
 def sample_notes(summary: Summary) -> Iterator[Note]:

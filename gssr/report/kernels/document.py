@@ -21,6 +21,7 @@ from gssr.report.document import (
     Table,
     Text,
     Verdict,
+    text_in,
 )
 from gssr.report.kernels import tables
 from gssr.report.ledger import colour_of
@@ -44,7 +45,7 @@ _DEFINITIONS = [
     ("Idle", "Nothing ran on the GPU."),
     ("In doubt", "The trace shows nothing on the GPU, but lacks kernels there or contradicts itself."),
     ("Delay after a launch", "The host had launched the next kernel, and the GPU had not started it yet."),
-    ("Groups", "They are guessed from the kernels' names. Convolutions count as matrix products."),
+    ("Group", "It is guessed from the kernel's name. Convolutions count as matrix products."),
 ]
 
 
@@ -61,8 +62,10 @@ def kernels_document(summary: KernelSummary) -> Document:
         Section("Kernels", kernels(summary, _MOST_ROWS)),
         Section("Gaps", with_rows(tables.idle_table(summary, most_names=3))),
         Section("Collectives", with_rows(tables.collective_table(summary, _MOST_ROWS))),
-        Section("Files and definitions", [Bullets(paths), Pairs(_DEFINITIONS)]),
     ]
+    text = text_in(sections).lower()
+    terms = [(term, meaning) for term, meaning in _DEFINITIONS if term.lower() in text]
+    sections.append(Section("Files and definitions", [Bullets(paths), Pairs(terms)]))
     return Document("Kernel traces", sections, [capitalised(tables.what_was_traced(summary))])
 
 

@@ -1,15 +1,14 @@
 """The terms that the other sections use and do not explain, for a reader who does not know gssr."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import is_dataclass
+from collections.abc import Sequence
 
 from gssr.diagnosis.kinds import KINDS
 from gssr.diagnosis.model import UNEXPLAINED
 from gssr.formatting import capitalised
 from gssr.pipeline import Result
 from gssr.report import ledger
-from gssr.report.document import Pairs, Section
+from gssr.report.document import Pairs, Section, text_in
 
 #: Each with the pattern of its use, and what it means.
 _TERMS = {
@@ -28,19 +27,9 @@ _UNEXPLAINED = "Time for which gssr found no cause. Even good kernels leave some
 
 def section(result: Result, others: Sequence[Section]) -> Section:
     causes = _causes(result)
-    text = " ".join(_texts([others, causes]))
+    text = text_in([others, causes])
     terms = [(term, meaning) for term, (use, meaning) in _TERMS.items() if re.search(use, text)]
     return Section("Definitions", [Pairs([*terms, *causes])] if terms or causes else [])
-
-
-def _texts(part: object) -> Iterator[str]:
-    if isinstance(part, str):
-        yield part
-    elif is_dataclass(part):
-        yield from _texts(list(vars(part).values()))
-    elif isinstance(part, list | tuple):
-        for each in part:
-            yield from _texts(each)
 
 
 def _causes(result: Result) -> list[tuple[str, str]]:

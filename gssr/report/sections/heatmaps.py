@@ -1,5 +1,7 @@
 """Each GPU over time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gssr.analysis.activity import BASES
@@ -11,10 +13,6 @@ from gssr.report import charts
 from gssr.report.document import Heatmap, Section
 from gssr.report.subject import Limits, Subject
 
-LAYOUT = (
-    "Each row of the heatmap is one GPU, and a brighter cell is a higher value. "
-    "The line above it is the mean of all GPUs, and the bars beside it are each GPU's mean."
-)
 _METRICS = ("sm_active", "gpu_util", "tensor_active", "dram_active", "mem_used_bytes", "power_w")
 #: A heatmap whose steady values differ by less than this share of its scale looks all of one colour.
 _FLAT = 0.05
@@ -30,6 +28,9 @@ def section(subject: Subject, limits: Limits) -> Section:
     recorded = [metric for metric in _METRICS if metric != on_first_page and summary.mean(metric) is not None]
     candidates = [heatmap(summary, metric, limits, _describe(summary, metric)) for metric in recorded]
     shown = [each for each in candidates if limits.flat_plots or not _is_flat(summary, each)][: limits.heatmaps]
+    if shown and not on_first_page:
+        layout = charts.heatmap_layout(summary, limits.heatmap_rows)
+        shown[0] = replace(shown[0], caption=f"{shown[0].caption} {layout}")
     return Section("Heatmaps", shown)
 
 

@@ -7,7 +7,7 @@ from gssr.diagnosis.verdict import remark
 from gssr.formatting import count, duration, energy, joined, percent, quantity, shorten, step_length, three_digits, when
 from gssr.metrics import HOST_METRICS
 from gssr.pipeline import Result
-from gssr.report import labels, ledger
+from gssr.report import charts, labels, ledger
 from gssr.report.document import Block, Bullets, Heading, Heatmap, Pairs, Section, Text, Tiles, Verdict
 from gssr.report.marks import strip_of
 from gssr.report.sections import findings, heatmaps
@@ -89,7 +89,7 @@ def _heatmap(result: Result, metric: str, limits: Limits) -> Heatmap:
     strip = strip_of(result)
     lead = when(strip, "The strip at the top shows where the GPU time went at each moment, in the colours of the bar.")
     if result.summary.allocation.gpus > 1:
-        lead = joined(lead, heatmaps.LAYOUT)
+        lead = joined(lead, charts.heatmap_layout(result.summary, limits.heatmap_rows))
     return replace(heatmaps.heatmap(result.summary, metric, limits, lead), strip=strip)
 
 
