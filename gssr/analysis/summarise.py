@@ -48,13 +48,14 @@ def summarise(run: Run, runner: Runner) -> Summary:
 
 
 def _nodes(run: Run, allocation: Allocation) -> list[NodeFiles]:
-    nodes = []
+    nodes, gpus_before = [], 0
     own_ranks = ranks_are_the_scripts(run)
     for group in run.groups():
         uuids = (device.uuid for file in group for device in file.devices)
         idle_from = {uuid: allocation.idle_from[uuid] for uuid in uuids if uuid in allocation.idle_from}
         rank_of = {file: run.rank_of[file] for file in group}
-        nodes.append(NodeFiles(rank_of, run.start, all_ranks_found(run, group), idle_from, own_ranks))
+        nodes.append(NodeFiles(rank_of, run.start, all_ranks_found(run, group), idle_from, own_ranks, gpus_before))
+        gpus_before += nodes[-1].gpus
     return nodes
 
 

@@ -193,6 +193,8 @@ class NodeFiles:
     idle_from: dict[str, float] = field(default_factory=dict)
     #: Whether the ranks that the script's processes give are to be trusted.
     own_ranks: bool = True
+    #: How many GPUs the run's earlier nodes have.
+    gpus_before: int = 0
 
     @property
     def gpus(self) -> int:

@@ -20,6 +20,17 @@ def test_a_stride_cannot_keep_in_step_with_the_job(tmp_path, monkeypatch, stride
     assert (seconds[[16, 72]] / seconds.sum()).tolist() == pytest.approx([0.25, 0.75])
 
 
+@pytest.mark.parametrize("ranks", [(0, 1), (0, 4), (0, 8)])
+def test_nor_can_it_where_one_rank_has_a_whole_node(tmp_path, monkeypatch, ranks):
+    """Two of every eight samples dip."""
+    gpus = {gpu: {"sm_active": lambda time: 0.2 + 0.7 * (time % 4 > 0.5)} for gpu in range(4)}
+    for rank in ranks:
+        write_rank(tmp_path, gpus, 280, node=f"n{rank}", rank=rank, size=ranks[-1] + 1)
+    monkeypatch.setattr(reduce, "_ENOUGH_FOR_A_HISTOGRAM", 559)
+    (result,) = analyze([tmp_path]).results
+    assert result.summary.histograms["sm_active"].seconds[[16, 72]].tolist() == pytest.approx([70, 210])
+
+
 def test_a_lone_gpu_and_its_host_count_every_sample(tmp_path, monkeypatch):
     """No other GPU could count the samples in between."""
 

@@ -75,7 +75,7 @@ class _NodeReducer:
     def __init__(self, node: NodeFiles, timeline: Timeline, stride: int, into: Reduction) -> None:
         self._node, self._timeline, self._stride, self._into = node, timeline, stride, into
         #: For each GPU, the first sample that its histograms count.
-        self._turns = itertools.count(min(node.rank_of.values()))
+        self._turns = itertools.count(node.gpus_before)
         self._reader = NodeReader(node)
         self._own = own_processes(self._reader.views.values()) if node.all_ranks_found else set()
         self._workers = [worker for file in node.rank_of for worker in workers_in(file, node)]
